@@ -1,0 +1,85 @@
+//! Which kind of device an id takes.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::{Reporter, is_local};
+#[cfg(feature = "hardware")]
+use crate::hardware;
+use crate::provider::Connector;
+use crate::{Context, Error, ErrorKind, Result, shm};
+
+pub(crate) const REMEDY: &str = "Use an address that an RDMA adapter of this host reaches";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Family {
+    #[cfg(feature = "hardware")]
+    Hardware,
+    Shm,
+}
+
+impl Family {
+    pub(super) fn of(context: Context) -> Self {
+        match context.name() {
+            #[cfg(feature = "hardware")]
+            name if name != shm::NAME => Self::Hardware,
+            _ => Self::Shm,
+        }
+    }
+
+    /// Where an id listens when it binds `address`.
+    pub(super) fn for_binding(named: Option<Context>, address: SocketAddr) -> Result<Vec<Self>> {
+        if !is_local(address) {
+            let error =
+                Error::invalid("bind", format!("{} is not an address of this host", address.ip()));
+            return Err(error.with_errno(libc::EADDRNOTAVAIL));
+        }
+        Ok(match named {
+            Some(context) => vec![Self::of(context)],
+            None if address.ip().is_unspecified() => {
+                Self::adapters().into_iter().chain([Self::Shm]).collect()
+            }
+            None => vec![Self::serving(address)],
+        })
+    }
+
+    pub(super) fn for_destination(named: Option<Context>, address: SocketAddr) -> Result<Self> {
+        match named {
+            Some(context) => Ok(Self::of(context)),
+            None if is_local(address) => Ok(Self::serving(address)),
+            None => {
+                Self::adapters().ok_or_else(|| not_served("this host has no RDMA adapter", address))
+            }
+        }
+    }
+
+    pub(super) fn connector(self, reporter: &Arc<Reporter>) -> Result<Box<dyn Connector>> {
+        Ok(match self {
+            #[cfg(feature = "hardware")]
+            Self::Hardware => Box::new(hardware::Connector::new(reporter)?),
+            Self::Shm => Box::new(shm::Connector::new(reporter)?),
+        })
+    }
+
+    fn adapters() -> Option<Self> {
+        #[cfg(feature = "hardware")]
+        if hardware::manages_connections() {
+            return Some(Self::Hardware);
+        }
+        None
+    }
+
+    #[cfg_attr(not(feature = "hardware"), expect(unused_variables))]
+    fn serving(local: SocketAddr) -> Self {
+        #[cfg(feature = "hardware")]
+        if hardware::serves(local) {
+            return Self::Hardware;
+        }
+        Self::Shm
+    }
+}
+
+pub(crate) fn not_served(why: &str, address: SocketAddr) -> Error {
+    let detail = format!("{address} is on another host, and {why}");
+    Error::new(ErrorKind::NoDevice, "resolve address", detail).with_remedy(REMEDY)
+}

@@ -1,0 +1,222 @@
+//! Whole connections, made with blocking calls.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use super::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
+use crate::{
+    Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context, Error,
+    ErrorKind, Notify, ProtectionDomain, QueueLimits, QueuePair, QueuePairOptions, Result,
+};
+
+/// How to make a [`Connection`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ConnectionOptions {
+    /// The device to use. `None` has it chosen.
+    pub device: Option<Context>,
+    /// The sizes of the queue pair.
+    pub limits: QueueLimits,
+    /// What this side asks of the connection.
+    pub parameters: ConnectionParameters,
+    /// How long each step of connecting may take. The default is 10 s.
+    pub timeout: Duration,
+}
+
+impl Default for ConnectionOptions {
+    fn default() -> Self {
+        let timeout = Duration::from_secs(10);
+        Self { device: None, limits: Default::default(), parameters: Default::default(), timeout }
+    }
+}
+
+impl ConnectionOptions {
+    fn create_id(&self, events: &EventChannel) -> Result<ConnectionId> {
+        self.device.map_or_else(
+            || ConnectionId::new(events),
+            |device| Ok(ConnectionId::on_device(events, device)),
+        )
+    }
+}
+
+/// A queue pair with everything that it needs, all its own. The parts may be moved out. `Send` and `Sync`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Connection {
+    /// Where to post.
+    pub queue_pair: QueuePair,
+    /// Where all its requests complete. It has a channel.
+    pub completions: CompletionQueue,
+    /// Where to register memory.
+    pub domain: ProtectionDomain,
+    /// Keeps the connection open, and can end it.
+    pub id: ConnectionId,
+    /// Reports the end of the connection.
+    pub events: EventChannel,
+    channel: CompletionChannel,
+    options: ConnectionOptions,
+    accepting: bool,
+}
+
+impl Connection {
+    /// Connects to a listener.
+    pub fn connect(address: SocketAddr, options: &ConnectionOptions) -> Result<Self> {
+        let connection = Self::prepare(address, options)?;
+        connection.establish()?;
+        Ok(connection)
+    }
+
+    /// Does all but [`establish`](Self::establish), so that receives can be posted before the peer may send.
+    pub fn prepare(address: SocketAddr, options: &ConnectionOptions) -> Result<Self> {
+        let events = EventChannel::new()?;
+        let id = options.create_id(&events)?;
+        id.resolve_address(None, address, options.timeout)?;
+        await_event(&events, EventKind::AddressResolved, Some(options.timeout))?;
+        id.resolve_route(options.timeout)?;
+        await_event(&events, EventKind::RouteResolved, Some(options.timeout))?;
+        Self::build(id, events, options, false)
+    }
+
+    /// Connects or accepts a prepared connection. The event holds what an accepting peer sent.
+    pub fn establish(&self) -> Result<Event> {
+        self.begin()?;
+        self.finish()
+    }
+
+    /// A client and a server, connected over the embedded device of this name, for tests.
+    ///
+    /// They use a port of their own, so tests that run beside each other do not meet.
+    pub fn pair(device: &str, options: &ConnectionOptions) -> Result<(Self, Self)> {
+        let options = ConnectionOptions { device: Some(Context::open(device)?), ..options.clone() };
+        let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), &options)?;
+        let client = Self::prepare(listener.local_address(), &options)?;
+        client.begin()?;
+        let (server, _) = listener.prepare(Some(options.timeout))?;
+        server.establish()?;
+        client.finish()?;
+        Ok((client, server))
+    }
+
+    /// Waits for the next completion: spinning for a moment, then sleeping.
+    pub fn next_completion(&mut self, timeout: Option<Duration>) -> Result<Completion> {
+        // About as long as it takes to sleep and be woken.
+        const SPIN: Duration = Duration::from_micros(50);
+        let start = Instant::now();
+        let mut armed = false;
+        loop {
+            if let Some(completion) = self.completions.poll_one()? {
+                return Ok(completion);
+            }
+            let waited = start.elapsed();
+            if let Some(timeout) = timeout.filter(|timeout| waited >= *timeout) {
+                return Err(timed_out("wait for a completion", timeout));
+            } else if armed {
+                armed = self.channel.wait(timeout.map(|timeout| timeout - waited))?.is_none();
+            } else if waited >= SPIN {
+                self.completions.arm(Notify::Next)?;
+                armed = true;
+            }
+        }
+    }
+
+    fn build(
+        id: ConnectionId,
+        events: EventChannel,
+        options: &ConnectionOptions,
+        accepting: bool,
+    ) -> Result<Self> {
+        let context = id.context().expect("a resolved or requested id has its device");
+        let domain = context.create_protection_domain()?;
+        let channel = context.create_completion_channel()?;
+        let limits = options.limits;
+        // Adapters round depths up, and every request that fits must be able to complete.
+        let capacity = limits.send_depth.saturating_add(limits.receive_depth).saturating_mul(2);
+        let capacity = capacity.min(context.attributes().max_completions);
+        let completions = context.create_completion_queue(
+            CompletionQueueOptions::new(capacity).with_channel(&channel),
+        )?;
+        let queue_pair = id.create_queue_pair(
+            &domain,
+            QueuePairOptions { limits, ..QueuePairOptions::new(&completions) },
+        )?;
+        Ok(Self {
+            queue_pair,
+            completions,
+            domain,
+            id,
+            events,
+            channel,
+            options: options.clone(),
+            accepting,
+        })
+    }
+
+    fn begin(&self) -> Result<()> {
+        let parameters = &self.options.parameters;
+        if self.accepting { self.id.accept(parameters) } else { self.id.connect(parameters) }
+    }
+
+    fn finish(&self) -> Result<Event> {
+        await_event(&self.events, EventKind::Established, Some(self.options.timeout))
+    }
+}
+
+/// Takes [`Connection`]s on one address. `Send` and `Sync`.
+#[derive(Debug)]
+pub struct Listener {
+    id: ConnectionId,
+    events: EventChannel,
+    options: ConnectionOptions,
+}
+
+impl Listener {
+    /// Listens on `address`, whose port may be 0.
+    pub fn bind(address: SocketAddr, options: &ConnectionOptions) -> Result<Self> {
+        let events = EventChannel::new()?;
+        let id = options.create_id(&events)?;
+        id.bind(address)?;
+        id.listen(0)?;
+        Ok(Self { id, events, options: options.clone() })
+    }
+
+    /// The address that it listens on.
+    pub fn local_address(&self) -> SocketAddr {
+        self.id.local_address().expect("a listener is bound")
+    }
+
+    /// Waits for a client, and accepts it.
+    pub fn accept(&self, timeout: Option<Duration>) -> Result<Connection> {
+        let (connection, _) = self.prepare(timeout)?;
+        connection.establish()?;
+        Ok(connection)
+    }
+
+    /// Waits for a client, and leaves it to the caller to [`establish`](Connection::establish) the
+    /// connection, or to drop it. The event holds what the client sent.
+    pub fn prepare(&self, timeout: Option<Duration>) -> Result<(Connection, Event)> {
+        let events = EventChannel::new()?;
+        loop {
+            let mut event = self
+                .events
+                .wait(timeout)?
+                .ok_or_else(|| timed_out("accept", timeout.unwrap_or_default()))?;
+            if let Some(id) = event.take_request() {
+                id.migrate(&events);
+                return Ok((Connection::build(id, events, &self.options, true)?, event));
+            } else if event.kind() == EventKind::DeviceRemoval {
+                return Err(event.to_error());
+            }
+        }
+    }
+}
+
+fn await_event(events: &EventChannel, kind: EventKind, timeout: Option<Duration>) -> Result<Event> {
+    events
+        .wait(timeout)?
+        .ok_or_else(|| timed_out("connect", timeout.unwrap_or_default()))?
+        .require(kind)
+}
+
+fn timed_out(verb: &'static str, timeout: Duration) -> Error {
+    Error::new(ErrorKind::TimedOut, verb, format!("nothing came within {timeout:?}"))
+}

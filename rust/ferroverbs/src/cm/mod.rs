@@ -1,0 +1,28 @@
+//! Connection management, after librdmacm.
+//!
+//! [`Connection`] and [`Listener`] cover the usual case with blocking calls. [`ConnectionId`] and
+//! [`EventChannel`] give every step, for event loops and for shared queues.
+//!
+//! An id takes its device when it binds or resolves. Unless code or the `device` setting names one,
+//! that is the adapter that serves the address, or else `shm0` if the address is this host's.
+
+mod address;
+mod channel;
+mod choice;
+mod connection;
+mod event;
+mod id;
+mod parameters;
+mod reporter;
+
+pub(crate) use address::is_local;
+pub use channel::EventChannel;
+pub(crate) use choice::not_served;
+pub use connection::{Connection, ConnectionOptions, Listener};
+pub use event::{Event, EventKind};
+pub(crate) use event::{NO_LISTENER, REJECTED_BY_PEER, Report};
+pub use id::ConnectionId;
+pub use parameters::ConnectionParameters;
+pub(crate) use reporter::Reporter;
+#[cfg(feature = "hardware")]
+pub(crate) use {address::canonical, choice::REMEDY};

@@ -1,0 +1,162 @@
+//! Holds what posted requests own, until their completions come.
+//!
+//! The device sees a ticket in place of the user's id. From the top, its bits are: 1, which raw
+//! requests leave clear; whether the queue is shared; 22 for the queue; 40 for the request.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::{Completion, CompletionOpcode, Status};
+use crate::{AddressHandle, Slice, Slices, raw};
+
+const TICKET: u64 = 1 << 63;
+const SHARED: u64 = 1 << 62;
+const REQUEST_BITS: u32 = 40;
+const REQUEST_MASK: u64 = (1 << REQUEST_BITS) - 1;
+/// A shared queue is named by its resource id, which needs more bits than its requests do.
+const SLOT_BITS: u32 = 24;
+
+/// What one request owns.
+pub(crate) struct Held {
+    pub(crate) id: u64,
+    pub(crate) opcode: CompletionOpcode,
+    pub(crate) slices: Slices,
+    pub(crate) _destination: Option<AddressHandle>,
+}
+
+impl Held {
+    #[inline]
+    fn complete(self, raw: &raw::Completion, earlier: Vec<Slice>) -> Completion {
+        // Drivers leave the opcode of a failed request undefined.
+        let opcode =
+            if raw.status == Status::Success.code() { raw.opcode } else { self.opcode.code() };
+        Completion {
+            raw: raw::Completion { id: self.id, opcode, ..*raw },
+            slices: self.slices,
+            earlier,
+        }
+    }
+}
+
+/// One work queue's place in a ledger.
+#[derive(Clone, Copy)]
+pub(crate) struct Line(usize);
+
+/// A work queue's requests, which complete in order.
+#[derive(Default)]
+struct Outstanding {
+    /// The number of the first. It runs on when a line is reused, so old tickets match nothing.
+    first: u64,
+    requests: VecDeque<Held>,
+}
+
+/// The requests that will complete on one completion queue.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    lines: Vec<Outstanding>,
+    free: Vec<Line>,
+    shared: Vec<(u64, Weak<Mutex<SharedLedger>>)>,
+}
+
+impl Ledger {
+    pub(crate) fn open(&mut self) -> Line {
+        self.free.pop().unwrap_or_else(|| {
+            self.lines.push(Outstanding::default());
+            Line(self.lines.len() - 1)
+        })
+    }
+
+    pub(crate) fn close(&mut self, line: Line) {
+        self.free.push(line);
+    }
+
+    /// Empties a line, so that its completions are dropped if they still come.
+    pub(crate) fn reclaim(&mut self, line: Line) -> VecDeque<Held> {
+        let outstanding = &mut self.lines[line.0];
+        outstanding.first += outstanding.requests.len() as u64;
+        std::mem::take(&mut outstanding.requests)
+    }
+
+    /// Learns of a shared receive queue whose requests may complete here.
+    pub(crate) fn refer_to(&mut self, name: u64, shared: &Arc<Mutex<SharedLedger>>) {
+        self.shared.retain(|(known, ledger)| *known != name && ledger.strong_count() > 0);
+        self.shared.push((name, Arc::downgrade(shared)));
+    }
+
+    /// The ticket for the request that follows the next `ahead` ones.
+    #[inline]
+    pub(crate) fn ticket(&self, line: Line, ahead: usize) -> u64 {
+        let Outstanding { first, requests } = &self.lines[line.0];
+        let number = first + (requests.len() + ahead) as u64;
+        TICKET | (line.0 as u64) << REQUEST_BITS | number & REQUEST_MASK
+    }
+
+    #[inline]
+    pub(crate) fn hold(&mut self, line: Line, held: Held) {
+        self.lines[line.0].requests.push_back(held);
+    }
+
+    /// `None` if the request's queue is gone, and has returned its slices already.
+    #[inline]
+    pub(super) fn settle(&mut self, raw: &raw::Completion) -> Option<Completion> {
+        if raw.id & TICKET == 0 {
+            return Some(Completion { raw: *raw, slices: Slices::default(), earlier: Vec::new() });
+        }
+        let ticket = raw.id & !(TICKET | SHARED);
+        if raw.id & SHARED != 0 {
+            let (_, shared) = self.shared.iter().find(|(name, _)| *name == ticket >> SLOT_BITS)?;
+            let held = shared.upgrade()?.lock().take(raw.id)?;
+            return Some(held.complete(raw, Vec::new()));
+        }
+        let line = self.lines.get_mut((ticket >> REQUEST_BITS) as usize)?;
+        let skipped = (ticket.wrapping_sub(line.first) & REQUEST_MASK) as usize;
+        if skipped >= line.requests.len() {
+            return None;
+        }
+        line.first += skipped as u64 + 1;
+        let earlier = match skipped {
+            0 => Vec::new(),
+            _ => line.requests.drain(..skipped).flat_map(|held| held.slices).collect(),
+        };
+        Some(line.requests.pop_front()?.complete(raw, earlier))
+    }
+}
+
+/// The requests of a shared receive queue, which complete in any order and on any queue.
+#[derive(Default)]
+pub(crate) struct SharedLedger {
+    slots: Vec<Option<Held>>,
+    free: Vec<usize>,
+}
+
+impl SharedLedger {
+    /// The ticket for the next request to be held.
+    pub(crate) fn ticket(&self, name: u64) -> u64 {
+        let slot = self.free.last().copied().unwrap_or(self.slots.len());
+        assert!(
+            slot >> SLOT_BITS == 0,
+            "the completions of a shared receive queue are never polled"
+        );
+        TICKET | SHARED | name << SLOT_BITS | slot as u64
+    }
+
+    pub(crate) fn hold(&mut self, held: Held) {
+        match self.free.pop() {
+            Some(slot) => self.slots[slot] = Some(held),
+            None => self.slots.push(Some(held)),
+        }
+    }
+
+    fn take(&mut self, ticket: u64) -> Option<Held> {
+        let slot = (ticket & ((1 << SLOT_BITS) - 1)) as usize;
+        let held = self.slots.get_mut(slot)?.take()?;
+        self.free.push(slot);
+        Some(held)
+    }
+
+    pub(crate) fn take_all(&mut self) -> impl Iterator<Item = Held> + use<> {
+        std::mem::take(self).slots.into_iter().flatten()
+    }
+}

@@ -1,0 +1,183 @@
+//! Completion queues.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::ledger::Ledger;
+use super::{Completion, CompletionChannel};
+use crate::error::at_most;
+use crate::{Context, ResourceId, Result, provider, raw};
+
+/// The most completions that one [`CompletionQueue::poll`] takes.
+const BATCH: usize = 64;
+
+/// Which completion an armed queue announces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notify {
+    /// The next one.
+    Next,
+    /// The next that failed, or that received a message sent as solicited.
+    Solicited,
+}
+
+/// How to create a [`CompletionQueue`].
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct CompletionQueueOptions<'a> {
+    /// The least number of completions that it must hold.
+    pub capacity: u32,
+    /// Where it announces completions once it is armed.
+    pub channel: Option<&'a CompletionChannel>,
+    /// Which of the device's interrupt vectors announces them.
+    pub vector: u32,
+}
+
+impl<'a> CompletionQueueOptions<'a> {
+    /// Options for a queue that is only polled.
+    pub fn new(capacity: u32) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
+    /// Lets the queue be waited for on `channel`.
+    #[must_use]
+    pub fn with_channel(self, channel: &'a CompletionChannel) -> Self {
+        Self { channel: Some(channel), ..self }
+    }
+}
+
+/// Where requests report their outcome (`ibv_cq`). `Send` and `Sync`.
+///
+/// On an embedded device, the thread that polls also does the device's work.
+pub struct CompletionQueue {
+    shared: Arc<Shared>,
+    batch: Box<[raw::Completion; BATCH]>,
+}
+
+/// The part that queue pairs keep alive.
+pub(crate) struct Shared {
+    pub(crate) provider: Box<dyn provider::CompletionQueue>,
+    pub(crate) ledger: Mutex<Ledger>,
+    id: ResourceId,
+    context: Context,
+    channel: Option<CompletionChannel>,
+}
+
+impl Context {
+    /// Creates a completion queue (`ibv_create_cq`).
+    pub fn create_completion_queue(
+        &self,
+        options: CompletionQueueOptions<'_>,
+    ) -> Result<CompletionQueue> {
+        const VERB: &str = "create completion queue";
+        let CompletionQueueOptions { capacity, channel, vector } = options;
+        let device = self.attributes();
+        at_most(VERB, "the capacity", capacity, device.max_completions)?;
+        at_most(
+            VERB,
+            "the completion vector",
+            vector,
+            device.completion_vectors.saturating_sub(1),
+        )?;
+        if let Some(channel) = channel {
+            self.require_own(VERB, "completion channel", channel.context())?;
+        }
+        let id = ResourceId::next();
+        let announcer = channel.map(CompletionChannel::provider);
+        let provider =
+            self.device().create_completion_queue(id, capacity.max(1), announcer, vector)?;
+        let shared = Shared {
+            provider,
+            ledger: Mutex::default(),
+            id,
+            context: *self,
+            channel: channel.cloned(),
+        };
+        Ok(CompletionQueue {
+            shared: Arc::new(shared),
+            batch: Box::new([Default::default(); BATCH]),
+        })
+    }
+}
+
+impl CompletionQueue {
+    /// How channels and events name it.
+    pub fn id(&self) -> ResourceId {
+        self.shared.id
+    }
+
+    /// The device that it belongs to.
+    pub fn context(&self) -> Context {
+        self.shared.context
+    }
+
+    /// The channel that it was created with.
+    pub fn channel(&self) -> Option<&CompletionChannel> {
+        self.shared.channel.as_ref()
+    }
+
+    /// How many completions it holds, which may be more than was asked for.
+    pub fn capacity(&self) -> u32 {
+        self.shared.provider.capacity()
+    }
+
+    /// Appends up to 64 waiting completions to `into`, and returns how many (`ibv_poll_cq`).
+    #[inline]
+    pub fn poll(&mut self, into: &mut impl Extend<Completion>) -> Result<usize> {
+        self.poll_up_to(BATCH, |completion| into.extend([completion]))
+    }
+
+    /// Takes the oldest completion, if there is one.
+    #[inline]
+    pub fn poll_one(&mut self) -> Result<Option<Completion>> {
+        let mut taken = None;
+        self.poll_up_to(1, |completion| taken = Some(completion))?;
+        Ok(taken)
+    }
+
+    #[inline]
+    fn poll_up_to(&mut self, most: usize, mut take: impl FnMut(Completion)) -> Result<usize> {
+        loop {
+            let polled = self.shared.provider.poll(&mut self.batch[..most])?;
+            let mut taken = 0;
+            for raw in &self.batch[..polled] {
+                // The lock is let go first, because `take` may post.
+                let settled = self.shared.ledger.lock().settle(raw);
+                if let Some(completion) = settled {
+                    take(completion);
+                    taken += 1;
+                }
+            }
+            // A batch of leftovers from closed queue pairs does not mean that the queue is empty.
+            if taken > 0 || polled == 0 {
+                return Ok(taken);
+            }
+        }
+    }
+
+    /// Fills the front of `into` with completions as the device gives them, and returns how many.
+    ///
+    /// This is for raw requests. Others lose their id this way, and keep their slices until a later
+    /// completion or the queue pair's end.
+    #[inline]
+    pub fn poll_raw(&self, into: &mut [raw::Completion]) -> Result<usize> {
+        self.shared.provider.poll(into)
+    }
+
+    /// Asks for one notification on the channel, for a completion yet to come (`ibv_req_notify_cq`).
+    pub fn arm(&self, when: Notify) -> Result<()> {
+        self.shared.provider.arm(when)
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+}
+
+impl fmt::Debug for CompletionQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CompletionQueue").field("id", &self.id()).finish_non_exhaustive()
+    }
+}

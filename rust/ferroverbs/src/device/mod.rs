@@ -1,0 +1,152 @@
+//! Finding and opening devices.
+
+mod async_event;
+mod attributes;
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use async_event::{AsyncEvent, AsyncEventKind, AsyncEvents};
+pub use attributes::{
+    Capabilities, DeviceAttributes, Gid, LinkLayer, Mtu, PagingOperations, PortAttributes,
+    PortState, Transport,
+};
+
+#[cfg(feature = "hardware")]
+use crate::hardware;
+use crate::{Error, ErrorKind, Result, engine, provider, settings, shm};
+
+/// The names of all devices: the adapters first, then the embedded ones (`ibv_get_device_list`).
+pub fn device_names() -> Vec<String> {
+    #[cfg(feature = "hardware")]
+    let mut names = hardware::device_names();
+    #[cfg(not(feature = "hardware"))]
+    let mut names = Vec::new();
+    names.push(shm::NAME.to_owned());
+    names
+}
+
+/// An open device (`ibv_context`). A process has one for each device, and it stays open.
+///
+/// `Copy`, `Send` and `Sync`.
+#[derive(Clone, Copy)]
+pub struct Context(&'static Opened);
+
+struct Opened {
+    name: String,
+    device: Box<dyn provider::Device>,
+    events: Arc<AsyncEvents>,
+}
+
+impl Context {
+    /// Opens the device with this name, in any letter case.
+    pub fn open(name: &str) -> Result<Self> {
+        static OPEN: Mutex<Vec<Context>> = Mutex::new(Vec::new());
+        let named = |known: &str| known.eq_ignore_ascii_case(name.trim());
+        let mut open = OPEN.lock();
+        if let Some(context) = open.iter().find(|context| named(context.name())) {
+            return Ok(*context);
+        }
+        let names = device_names();
+        let Some(name) = names.iter().find(|known| named(known)).cloned() else {
+            let detail = format!("there is no device {:?}", name.trim());
+            return Err(Error::new(ErrorKind::NoDevice, "open device", detail)
+                .with_remedy(format!("Choose from {}", names.join(", "))));
+        };
+        let events = Arc::new(AsyncEvents::new()?);
+        let device: Box<dyn provider::Device> = match name.as_str() {
+            #[cfg(feature = "hardware")]
+            adapter if adapter != shm::NAME => Box::new(hardware::Device::open(adapter, &events)?),
+            _ => Box::new(engine::Device::open(&shm::MEDIUM, &events)?),
+        };
+        tracing::debug!("opened {name}");
+        let context = Self(Box::leak(Box::new(Opened { name, device, events })));
+        open.push(context);
+        Ok(context)
+    }
+
+    /// Opens the device that the `device` setting names, or else the first of [`device_names`].
+    pub fn open_default() -> Result<Self> {
+        Self::open(&settings::device().unwrap_or_else(|| device_names().swap_remove(0)))
+    }
+
+    /// The device's name.
+    pub fn name(&self) -> &'static str {
+        &self.0.name
+    }
+
+    /// What the device can do, and its limits (`ibv_query_device`).
+    pub fn attributes(&self) -> &'static DeviceAttributes {
+        self.0.device.attributes()
+    }
+
+    /// Whether the device has all of `capabilities`.
+    pub fn supports(&self, capabilities: Capabilities) -> bool {
+        self.attributes().capabilities.contains(capabilities)
+    }
+
+    /// The present state of a port, counted from 1 (`ibv_query_port`).
+    pub fn query_port(&self, port: u8) -> Result<PortAttributes> {
+        let ports = self.attributes().ports;
+        if !(1..=ports).contains(&port) {
+            let detail = format!("{} has ports 1 to {ports}, not {port}", self.name());
+            return Err(Error::invalid("query port", detail));
+        }
+        self.0.device.query_port(port)
+    }
+
+    /// One entry of a port's address table, all zero if it is unused (`ibv_query_gid`).
+    pub fn query_gid(&self, port: u8, index: u32) -> Result<Gid> {
+        let entries = self.query_port(port)?.gid_table_len;
+        if index >= entries {
+            let detail = format!("index {index} is beyond port {port}'s table of {entries}");
+            return Err(Error::invalid("query GID", detail));
+        }
+        self.0.device.query_gid(port, index)
+    }
+
+    /// The device's events that belong to no request.
+    pub fn async_events(&self) -> &'static AsyncEvents {
+        &self.0.events
+    }
+
+    pub(crate) fn device(&self) -> &'static dyn provider::Device {
+        &*self.0.device
+    }
+
+    pub(crate) fn require(
+        &self,
+        verb: &'static str,
+        needed: Capabilities,
+        feature: &str,
+    ) -> Result<()> {
+        self.supports(needed)
+            .then_some(())
+            .ok_or_else(|| Error::unsupported(verb, self.name(), feature))
+    }
+
+    /// Refuses a `part` that was made on another device.
+    pub(crate) fn require_own(&self, verb: &'static str, part: &str, owner: Context) -> Result<()> {
+        if owner != *self {
+            let detail = format!("the {part} belongs to {}, not to {}", owner.name(), self.name());
+            return Err(Error::new(ErrorKind::Foreign, verb, detail));
+        }
+        Ok(())
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,235 @@
+//! Completion queues and channels. Polling a queue drives its connections.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+
+use super::QueuePair;
+use crate::os::{Mailbox, Reactor};
+use crate::{
+    AsyncEventKind, AsyncEvents, Error, Notify, ResourceId, Result, Status, provider, raw,
+};
+
+/// How many polls pass between looks for parked connections, when none is active and when some are.
+const LOOK_WHEN_IDLE: u32 = 64;
+const LOOK_WHEN_ACTIVE: u32 = 1024;
+/// After this many empty polls in a row, the peer may be waiting for this very core.
+const YIELD_AFTER: u32 = 512;
+
+pub(super) type Channel = Arc<Mailbox<ResourceId>>;
+
+impl provider::Channel for Channel {
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.as_fd()
+    }
+
+    fn take(&self) -> Result<Option<ResourceId>> {
+        Ok(self.pop())
+    }
+}
+
+pub(super) struct CompletionQueue {
+    entries: Mutex<Entries>,
+    /// Mirrors whether a poll would find anything, so that an empty one takes no lock for it.
+    filled: AtomicBool,
+    /// Mirrors `Entries::armed`.
+    armed: AtomicBool,
+    /// How many completions have been taken.
+    polled: AtomicU64,
+    driver: Mutex<Driver>,
+    /// Connections that have come to life, for the next poll to take on.
+    offered: Mutex<Vec<Active>>,
+    any_offered: AtomicBool,
+    members: AtomicUsize,
+    capacity: u32,
+    id: ResourceId,
+    channel: Option<Channel>,
+    events: Arc<AsyncEvents>,
+    reactor: &'static Reactor,
+}
+
+#[derive(Default)]
+struct Entries {
+    waiting: VecDeque<raw::Completion>,
+    pushed: u64,
+    armed: Option<Notify>,
+    overflowed: bool,
+}
+
+#[derive(Default)]
+struct Driver {
+    active: Vec<Active>,
+    polls: u32,
+    empty_polls: u32,
+}
+
+struct Active {
+    queue_pair: Arc<QueuePair>,
+    /// Which of the queue pair's completion queues this is.
+    side: usize,
+    idle_polls: u32,
+}
+
+impl CompletionQueue {
+    /// Returns the completion's position, which `polled` passes once it is taken.
+    #[inline]
+    pub(super) fn push(&self, completion: raw::Completion, solicited: bool) -> u64 {
+        let mut entries = self.entries.lock();
+        let position = entries.pushed;
+        entries.pushed += 1;
+        if entries.waiting.len() < self.capacity as usize && !entries.overflowed {
+            entries.waiting.push_back(completion);
+        } else if !std::mem::replace(&mut entries.overflowed, true) {
+            self.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
+        }
+        self.filled.store(true, Ordering::Release);
+        let urgent = solicited || completion.status != Status::Success.code() || entries.overflowed;
+        if entries.armed.take_if(|armed| urgent || *armed == Notify::Next).is_some() {
+            self.armed.store(false, Ordering::Relaxed);
+            if let Some(channel) = &self.channel {
+                channel.push(self.id);
+            }
+        }
+        position
+    }
+
+    #[inline]
+    pub(super) fn polled(&self) -> u64 {
+        self.polled.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(super) fn is_armed(&self) -> bool {
+        self.armed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn join(&self) {
+        self.members.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn leave(&self, queue_pair: &Arc<QueuePair>) {
+        self.members.fetch_sub(1, Ordering::Relaxed);
+        let mut driver = self.driver.lock();
+        self.take_offers(&mut driver);
+        driver.active.retain(|active| !Arc::ptr_eq(&active.queue_pair, queue_pair));
+    }
+
+    pub(super) fn offer(&self, queue_pair: Arc<QueuePair>, side: usize) {
+        let mut offered = self.offered.lock();
+        offered.push(Active { queue_pair, side, idle_polls: 0 });
+        self.any_offered.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn take_offers(&self, driver: &mut Driver) {
+        if self.any_offered.load(Ordering::Relaxed) {
+            let mut offered = self.offered.lock();
+            self.any_offered.store(false, Ordering::Relaxed);
+            driver.active.append(&mut offered);
+        }
+    }
+
+    #[inline]
+    fn drive(&self) {
+        let Some(mut driver) = self.driver.try_lock() else { return };
+        self.take_offers(&mut driver);
+        let crowded = driver.active.len() > 1;
+        driver.active.retain_mut(|active| {
+            active.queue_pair.poll(active.side, &mut active.idle_polls, crowded)
+        });
+
+        driver.polls = driver.polls.wrapping_add(1);
+        let empty = !self.filled.load(Ordering::Relaxed);
+        driver.empty_polls = if empty { driver.empty_polls.wrapping_add(1) } else { 0 };
+        let interval = if driver.active.is_empty() { LOOK_WHEN_IDLE } else { LOOK_WHEN_ACTIVE };
+        let look = driver.polls & (interval - 1) == 0
+            && self.members.load(Ordering::Relaxed) > driver.active.len();
+        let give_way = empty && driver.empty_polls.is_multiple_of(YIELD_AFTER);
+        drop(driver);
+        if look {
+            self.reactor.help();
+        }
+        if give_way {
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// The owner of a completion queue.
+pub(super) struct Handle(pub(super) Arc<CompletionQueue>);
+
+impl Handle {
+    pub(super) fn new(
+        id: ResourceId,
+        requested: u32,
+        channel: Option<Channel>,
+        events: &Arc<AsyncEvents>,
+        reactor: &'static Reactor,
+    ) -> Self {
+        Self(Arc::new(CompletionQueue {
+            entries: Mutex::default(),
+            filled: AtomicBool::new(false),
+            armed: AtomicBool::new(false),
+            polled: AtomicU64::new(0),
+            driver: Mutex::default(),
+            offered: Mutex::default(),
+            any_offered: AtomicBool::new(false),
+            members: AtomicUsize::new(0),
+            // One poll can complete both work queues at once, where an adapter's poller would have
+            // been draining the queue meanwhile.
+            capacity: requested * 2,
+            id,
+            channel,
+            events: Arc::clone(events),
+            reactor,
+        }))
+    }
+}
+
+impl provider::CompletionQueue for Handle {
+    fn capacity(&self) -> u32 {
+        self.0.capacity
+    }
+
+    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
+        let queue = &*self.0;
+        queue.drive();
+        if !queue.filled.load(Ordering::Acquire) {
+            return Ok(0);
+        }
+        let mut entries = queue.entries.lock();
+        if entries.overflowed && entries.waiting.is_empty() {
+            return Err(Error::overflow(queue.capacity));
+        }
+        let count = into.len().min(entries.waiting.len());
+        into[..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
+        queue.polled.store(queue.polled.load(Ordering::Relaxed) + count as u64, Ordering::Release);
+        queue.filled.store(!entries.waiting.is_empty() || entries.overflowed, Ordering::Relaxed);
+        Ok(count)
+    }
+
+    fn arm(&self, when: Notify) -> Result<()> {
+        let queue = &*self.0;
+        let mut entries = queue.entries.lock();
+        // As on an adapter, the wider of two requests holds.
+        entries.armed = entries.armed.filter(|armed| *armed == Notify::Next).or(Some(when));
+        queue.armed.store(true, Ordering::Relaxed);
+        drop(entries);
+
+        let mut driver = queue.driver.lock();
+        queue.take_offers(&mut driver);
+        for Active { queue_pair, side, .. } in driver.active.drain(..) {
+            queue_pair.unlist(&mut queue_pair.lock(), side);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.channel.iter().for_each(|channel| drop(channel.extract(|id| *id == self.0.id)));
+    }
+}

@@ -1,0 +1,201 @@
+//! Keys, bounds and rights.
+//!
+//! A queue pair looks a key up afresh for every copy, in a cache under its own lock. Deregistration
+//! takes each of those locks to evict the key, so once it returns no copy is under way or can start.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::{QueuePair, Span};
+use crate::error::During;
+use crate::memory::Memory;
+use crate::provider::{self, File};
+use crate::raw::Element;
+use crate::{Access, ResourceId, Result, os};
+
+const CACHED: usize = 8;
+
+/// Why memory may not be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Violation {
+    #[error("no region of the protection domain has that key")]
+    UnknownKey,
+    #[error("the range lies outside the key's region")]
+    OutOfBounds,
+    #[error("the region or the queue pair lacks the right")]
+    NoRight,
+    #[error("the file behind the region was truncated, or could not be used")]
+    File,
+}
+
+/// What a key allows.
+#[derive(Clone)]
+pub(crate) struct Grant {
+    pub(crate) key: u32,
+    pub(crate) access: Access,
+    pub(crate) memory: Memory,
+}
+
+/// One protection domain's regions, and the queue pairs that may have cached them.
+#[derive(Default)]
+pub(super) struct KeyTable {
+    grants: Mutex<HashMap<u32, Grant>>,
+    pub(super) queue_pairs: Mutex<HashMap<ResourceId, Weak<QueuePair>>>,
+}
+
+impl KeyTable {
+    /// # Safety
+    /// `memory` stays valid for `access` until the result is dropped.
+    pub(super) unsafe fn register(
+        self: &Arc<Self>,
+        memory: &Memory,
+        access: Access,
+    ) -> Result<Registration> {
+        loop {
+            let key = os::random().during("register memory")?;
+            // Zero is what a forgotten key looks like.
+            if let Entry::Vacant(vacant) = self.grants.lock().entry(key)
+                && key != 0
+            {
+                vacant.insert(Grant { key, access, memory: memory.clone() });
+                return Ok(Registration { table: Arc::clone(self), key });
+            }
+        }
+    }
+}
+
+pub(super) struct Registration {
+    table: Arc<KeyTable>,
+    key: u32,
+}
+
+impl provider::Region for Registration {
+    fn keys(&self) -> (u32, u32) {
+        (self.key, self.key)
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.table.grants.lock().remove(&self.key);
+        let queue_pairs: Vec<_> =
+            self.table.queue_pairs.lock().values().filter_map(Weak::upgrade).collect();
+        for queue_pair in queue_pairs {
+            queue_pair.lock().queues.keys.cached.retain(|grant| grant.key != self.key);
+        }
+    }
+}
+
+/// One queue pair's view of its domain's keys.
+pub(crate) struct Keys {
+    pub(super) table: Arc<KeyTable>,
+    cached: Vec<Grant>,
+    misses: usize,
+}
+
+impl Keys {
+    pub(super) fn new(table: &Arc<KeyTable>) -> Self {
+        Self { table: Arc::clone(table), cached: Vec::new(), misses: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn grant(&mut self, key: u32) -> Result<&Grant, Violation> {
+        let index = match self.cached.iter().position(|grant| grant.key == key) {
+            Some(index) => index,
+            None => self.fetch(key)?,
+        };
+        Ok(&self.cached[index])
+    }
+
+    #[cold]
+    fn fetch(&mut self, key: u32) -> Result<usize, Violation> {
+        let grant = self.table.grants.lock().get(&key).cloned().ok_or(Violation::UnknownKey)?;
+        self.misses += 1;
+        if self.cached.len() == CACHED {
+            self.cached.swap_remove(self.misses % CACHED);
+        }
+        self.cached.push(grant);
+        Ok(self.cached.len() - 1)
+    }
+
+    /// The memory that `key` names, if it allows `needed`. An empty range checks nothing.
+    #[inline]
+    pub(crate) fn span(
+        &mut self,
+        key: u32,
+        address: u64,
+        len: usize,
+        needed: Access,
+    ) -> Result<Span<'_>, Violation> {
+        if len == 0 {
+            return Ok(Span::EMPTY);
+        }
+        let Grant { access, memory, .. } = self.grant(key)?;
+        let offset = address.wrapping_sub(memory.address as u64) as usize;
+        if offset > memory.len || len > memory.len - offset {
+            return Err(Violation::OutOfBounds);
+        }
+        if !access.contains(needed) {
+            return Err(Violation::NoRight);
+        }
+        let file = match &memory.file {
+            Some(File::Mapped { file, offset: start }) => {
+                Some((file.as_fd(), start + offset as u64))
+            }
+            _ => None,
+        };
+        // SAFETY: the range lies in a registered region with the right that the caller will use, and
+        // deregistration waits for the lock that `self` is borrowed under.
+        Ok(unsafe { Span::new(address as *mut u8, len, file) })
+    }
+
+    pub(crate) fn check(&mut self, elements: &[Element], needed: Access) -> Result<(), Violation> {
+        elements
+            .iter()
+            .try_for_each(|it| self.span(it.key, it.address, it.length as usize, needed).map(drop))
+    }
+
+    /// Copies from `offset` bytes into the list of `elements`, which must be long enough.
+    #[inline]
+    pub(crate) fn scatter(
+        &mut self,
+        elements: &[Element],
+        offset: usize,
+        from: Span<'_>,
+    ) -> Result<(), Violation> {
+        self.each_piece(elements, offset, from, Access::LOCAL_WRITE, |local, other| {
+            local.copy_from(other)
+        })
+    }
+
+    /// Calls `copy` with each piece of `elements` from `offset` on, and the matching piece of `other`.
+    #[inline]
+    pub(super) fn each_piece(
+        &mut self,
+        elements: &[Element],
+        mut offset: usize,
+        mut other: Span<'_>,
+        needed: Access,
+        copy: impl Fn(Span<'_>, Span<'_>) -> std::io::Result<()>,
+    ) -> Result<(), Violation> {
+        for element in elements {
+            let length = element.length as usize;
+            if other.len() == 0 {
+                break;
+            } else if offset >= length {
+                offset -= length;
+                continue;
+            }
+            let len = other.len().min(length - offset);
+            let local = self.span(element.key, element.address, length, needed)?.part(offset, len);
+            copy(local, other.part(0, len)).map_err(|_| Violation::File)?;
+            (offset, other) = (0, other.part(len, other.len() - len));
+        }
+        if other.len() == 0 { Ok(()) } else { Err(Violation::OutOfBounds) }
+    }
+}

@@ -1,0 +1,50 @@
+//! What the engine needs from the medium below it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{QueuePair, Queues};
+
+/// How often `Link::tick` runs while there is something to time.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+
+/// Carries one connection. Every method runs under the queue pair's lock, and none blocks.
+pub(crate) trait Link: Send {
+    /// Starts the requests that were just posted.
+    fn transmit(&mut self, queues: &mut Queues);
+
+    /// Does a bounded amount of whatever can be done, and returns whether there was any.
+    fn drive(&mut self, queues: &mut Queues) -> bool;
+
+    /// Arranges for its descriptor to be ready when there is work. The engine then drives once more, to find
+    /// work that came just before.
+    fn park(&mut self, queues: &Queues);
+
+    fn unpark(&mut self);
+
+    /// The queue pair's rights or terms were set.
+    fn reconfigure(&mut self, queues: &Queues);
+
+    /// The link's descriptor may be ready.
+    fn attend(&mut self, queues: &mut Queues);
+
+    /// Completes what the peer has finished, and tells it that this side takes no more.
+    fn stop(&mut self, queues: &mut Queues, disconnecting: bool);
+
+    fn needs_tick(&self) -> bool;
+
+    /// Returns whether the peer has shown life since the last tick.
+    fn tick(&mut self, queues: &mut Queues) -> bool;
+}
+
+/// Finds the peer of a queue pair that is connected by hand.
+pub(crate) trait Rendezvous: Send + Sync {
+    /// The number by which peers find it.
+    fn number(&self) -> u32;
+
+    /// Attaches a link to `queue_pair` once `peer` seeks it too.
+    fn seek(&self, queue_pair: &Arc<QueuePair>, peer: u32) -> io::Result<()>;
+
+    fn cancel(&self);
+}

@@ -1,0 +1,36 @@
+//! The software adapter behind the embedded devices: queues, keys, ordering, completions, errors.
+//!
+//! A [`Link`] carries a connection's requests, and decides when each is complete.
+//!
+//! # Who does the work
+//! A thread that posts or polls drives the link itself; the connection is then *polled*. When nobody
+//! has driven it for a millisecond, or one of its completion queues is armed, it is *parked*: the
+//! link calls back on the reactor when there is work.
+//!
+//! # Locks
+//! In order: a completion queue's driver, one queue pair, then any one of the rest.
+
+mod completion_queue;
+mod device;
+mod keys;
+mod link;
+mod modify;
+mod progress;
+mod queue_pair;
+mod queues;
+mod receive_queue;
+mod send_queue;
+mod shared_queue;
+mod slots;
+mod span;
+
+pub(crate) use device::{Device, Domain, MAX_READ_DEPTH, Medium};
+pub(crate) use keys::{Grant, Keys, Violation};
+pub(crate) use link::{Link, Rendezvous, TICK};
+pub(crate) use queue_pair::{FIRST_MANUAL_NUMBER, Handle, QueuePair};
+pub(crate) use queues::{Queues, Terms};
+pub(crate) use send_queue::Request;
+pub(crate) use span::Span;
+
+/// The longest message, as on InfiniBand.
+pub(crate) const MAX_MESSAGE: u32 = 1 << 31;

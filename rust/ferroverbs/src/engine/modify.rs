@@ -1,0 +1,106 @@
+//! Changes to a queue pair's state and attributes.
+
+use super::Terms;
+use super::queue_pair::{Handle, State};
+use crate::cm::{EventKind, Report};
+use crate::error::During;
+use crate::{Access, ErrorKind, QueuePairAttributes, QueuePairState, Result, Status};
+
+const VERB: &str = "modify queue pair";
+
+impl Handle {
+    /// The public layer has checked that the step exists, and has its attributes.
+    pub(super) fn apply(&self, change: &QueuePairAttributes) -> Result<()> {
+        use QueuePairState::*;
+        let mut state = self.queue_pair.lock();
+        let from = state.queues.state;
+        let to = change.state.unwrap_or(from);
+        if from == Error && !matches!(to, Reset | Error) {
+            return Err(crate::Error::new(
+                ErrorKind::WrongState,
+                VERB,
+                "the queue pair has just failed",
+            ));
+        }
+        if self.rendezvous.is_none() && from != to && matches!(to, Init | ReadyToReceive) {
+            return Err(crate::Error::new(
+                ErrorKind::WrongState,
+                VERB,
+                "its connection id connects this queue pair",
+            ));
+        }
+        let before = state.attributes;
+        match to {
+            Reset => {
+                state.stop_link(true);
+                state.reset();
+            }
+            Error => {
+                state.stop_link(false);
+                state.queues.fail(Status::Flushed);
+            }
+            _ => {
+                state.set(change, to);
+                self.queue_pair.work(&mut state);
+            }
+        }
+        drop(state);
+
+        let Some(rendezvous) = &self.rendezvous else { return Ok(()) };
+        match (to, change.destination) {
+            (ReadyToReceive, Some(peer)) => {
+                rendezvous.seek(&self.queue_pair, peer).during(VERB).inspect_err(|_| {
+                    let mut state = self.queue_pair.lock();
+                    (state.queues.state, state.attributes) = (from, before);
+                })
+            }
+            (Reset | Error, _) => {
+                rendezvous.cancel();
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl State {
+    /// Takes on what the connection manager agreed.
+    pub(super) fn adopt(&mut self, terms: Terms) {
+        let agreed = QueuePairAttributes {
+            destination: Some(terms.peer),
+            responder_resources: Some(terms.responder_resources),
+            initiator_depth: Some(terms.initiator_depth),
+            rnr_retry: Some(terms.rnr_retry),
+            ..QueuePairAttributes::init(1, Access::REMOTE)
+        };
+        self.set(&agreed, QueuePairState::ReadyToSend);
+    }
+
+    fn set(&mut self, change: &QueuePairAttributes, state: QueuePairState) {
+        self.attributes.apply(change);
+        let (queues, now) = (&mut self.queues, &self.attributes);
+        queues.state = state;
+        queues.access = now.access.unwrap_or(queues.access);
+        queues.terms = Terms {
+            peer: now.destination.unwrap_or(0),
+            responder_resources: now.responder_resources.unwrap_or(0),
+            initiator_depth: now.initiator_depth.unwrap_or(0),
+            rnr_retry: now.rnr_retry.unwrap_or(0),
+        };
+        queues.sends.initiator_depth = queues.terms.initiator_depth;
+        queues.sends.paused = state == QueuePairState::SendQueueDrained;
+        self.link.iter_mut().for_each(|link| link.reconfigure(queues));
+    }
+
+    /// Drops the link and every request, without completions.
+    pub(super) fn reset(&mut self) {
+        (self.link, self.attributes) = Default::default();
+        let queues = &mut self.queues;
+        (queues.state, queues.hung_up) = (QueuePairState::Reset, false);
+        queues.sends.reset();
+        queues.receives.reset();
+        if let Some(reporter) = queues.reporter.take() {
+            reporter.report(Report::new(EventKind::Disconnected, 0));
+        }
+    }
+}

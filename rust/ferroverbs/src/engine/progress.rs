@@ -1,0 +1,237 @@
+//! Who drives a connection: the threads that poll it, or the reactor once they have stopped.
+//!
+//! A connection that is not parked is always on the takeover list, so it is never left undriven.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::queue_pair::State;
+use super::{QueuePair, TICK};
+use crate::Status;
+use crate::os::{Reactor, Watch};
+
+/// How long a polled connection may go undriven before the reactor takes it over.
+const TAKEOVER: Duration = Duration::from_millis(1);
+/// After this many fruitless polls, a connection stops slowing down the others on its queue.
+const IDLE_POLLS: u32 = 4096;
+
+/// The connections that are polled. `None` while no takeover round is scheduled.
+static POLLED: Mutex<Option<Vec<Weak<QueuePair>>>> = Mutex::new(None);
+
+pub(super) struct Progress {
+    parked: bool,
+    on_takeover_list: bool,
+    /// By completion queue: whether that queue's pollers know of the connection.
+    listed: [bool; 2],
+    tick_scheduled: bool,
+    silent_ticks: u32,
+    /// Counted in ticks, so that time for which this process was stopped is not held against the peer.
+    patience: u32,
+}
+
+impl Progress {
+    pub(super) fn new(peer_timeout: Duration) -> Self {
+        let patience = peer_timeout.div_duration_f64(TICK).ceil() as u32;
+        Self {
+            parked: true,
+            on_takeover_list: false,
+            listed: [false; 2],
+            tick_scheduled: false,
+            silent_ticks: 0,
+            patience,
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    fn drive(&mut self) -> bool {
+        self.link.as_mut().is_some_and(|link| link.drive(&mut self.queues))
+    }
+}
+
+impl QueuePair {
+    /// Has the link attended to whenever its descriptor is ready.
+    pub(crate) fn watch(&self, descriptor: Arc<dyn AsFd + Send + Sync>) -> io::Result<Watch> {
+        let me = self.me.clone();
+        self.reactor.watch(descriptor, move || me.upgrade().iter().for_each(|me| me.wake()))
+    }
+
+    fn wake(&self) {
+        let state = &mut *self.lock();
+        if let Some(link) = &mut state.link {
+            link.attend(&mut state.queues);
+            self.work(state);
+            self.list(state);
+        }
+    }
+
+    /// Whatever held the connection up has passed.
+    pub(super) fn resume(&self) {
+        self.work(&mut self.lock());
+    }
+
+    pub(super) fn work(&self, state: &mut State) {
+        state.drive();
+        self.finish_work(state);
+    }
+
+    /// Starts what was just posted.
+    #[inline]
+    pub(super) fn transmit(&self, state: &mut State) {
+        if let Some(link) = &mut state.link {
+            link.transmit(&mut state.queues);
+        }
+        if state.progress.parked {
+            self.list(state);
+        }
+        self.finish_work(state);
+    }
+
+    /// Drives it for a poller of its completion queue number `side`. Returns whether to go on doing so.
+    #[inline]
+    pub(super) fn poll(&self, side: usize, idle: &mut u32, crowded: bool) -> bool {
+        if !self.driven.load(Ordering::Relaxed) {
+            self.driven.store(true, Ordering::Relaxed);
+        }
+        let Some(mut state) = self.lock_if_free() else { return true };
+        if state.progress.parked && !self.completion_queues.iter().any(|queue| queue.is_armed()) {
+            self.unpark(&mut state);
+        }
+        if state.drive() {
+            *idle = 0;
+            self.finish_work(&mut state);
+        } else {
+            *idle = idle.saturating_add(1);
+            self.tidy(&mut state);
+        }
+        let keep = state.link.is_some() && !(crowded && *idle > IDLE_POLLS);
+        if !keep {
+            self.unlist(&mut state, side);
+        }
+        keep
+    }
+
+    /// Hands it to the reactor, as the pollers of its completion queue number `side` let go.
+    pub(super) fn unlist(&self, state: &mut State, side: usize) {
+        state.progress.listed[side] = false;
+        if !state.progress.parked {
+            self.park(state);
+        }
+    }
+
+    /// Tells its completion queues' pollers that it is worth driving.
+    fn list(&self, state: &mut State) {
+        for (side, queue) in self.completion_queues.iter().enumerate() {
+            if !std::mem::replace(&mut state.progress.listed[side], true)
+                && let Some(me) = self.me.upgrade()
+            {
+                queue.offer(me, side);
+            }
+        }
+    }
+
+    /// Work may have changed what a parked link must be woken for.
+    #[inline]
+    fn finish_work(&self, state: &mut State) {
+        if state.progress.parked { self.park(state) } else { self.tidy(state) }
+    }
+
+    pub(super) fn park(&self, state: &mut State) {
+        state.progress.parked = true;
+        let quiet = (0..2).any(|_| {
+            if let Some(link) = &mut state.link {
+                link.park(&state.queues);
+            }
+            !state.drive()
+        });
+        // A stream that never pauses must not keep this thread from its other work.
+        if !quiet {
+            self.later(Duration::ZERO, Self::resume);
+        }
+        self.tidy(state);
+    }
+
+    #[cold]
+    fn unpark(&self, state: &mut State) {
+        let Some(link) = &mut state.link else { return };
+        link.unpark();
+        state.progress.parked = false;
+        // Arming either queue must find it, to park it again.
+        self.list(state);
+        if !std::mem::replace(&mut state.progress.on_takeover_list, true) {
+            enlist(self.reactor, [self.me.clone()]);
+        }
+    }
+
+    #[inline]
+    fn tidy(&self, state: &mut State) {
+        if state.queues.hung_up {
+            state.link = None;
+        }
+        if !state.progress.tick_scheduled
+            && (!state.queues.sends.is_empty()
+                || state.link.as_ref().is_some_and(|link| link.needs_tick()))
+        {
+            state.progress.tick_scheduled = true;
+            self.later(TICK, Self::tick);
+        }
+    }
+
+    fn tick(&self) {
+        let state = &mut *self.lock();
+        let alive = state.link.as_mut().is_some_and(|link| link.tick(&mut state.queues));
+        let sends = &state.queues.sends;
+        let waiting = !sends.is_empty() && (!sends.paused || sends.in_flight() > 0);
+        state.progress.silent_ticks =
+            if waiting && !alive { state.progress.silent_ticks + 1 } else { 0 };
+        if state.progress.silent_ticks > state.progress.patience {
+            tracing::warn!(
+                "the peer of queue pair {} has not answered within the peer timeout",
+                self.number
+            );
+            state.stop_link(false);
+            state.queues.fail(Status::RetriesExceeded);
+        }
+        state.progress.tick_scheduled = false;
+        self.work(state);
+    }
+
+    #[cold]
+    fn later(&self, delay: Duration, action: fn(&Self)) {
+        let me = self.me.clone();
+        self.reactor.after(delay, move || me.upgrade().iter().for_each(|me| action(me)));
+    }
+
+    /// Parks it unless somebody drove it since the last round. Returns whether it is still polled.
+    fn survives_takeover(self: Arc<Self>) -> bool {
+        if self.driven.swap(false, Ordering::Relaxed) {
+            return true;
+        }
+        let mut state = self.lock();
+        state.progress.on_takeover_list = false;
+        self.park(&mut state);
+        false
+    }
+}
+
+fn enlist(reactor: &'static Reactor, connections: impl IntoIterator<Item = Weak<QueuePair>>) {
+    let schedule = || {
+        reactor.after(TAKEOVER, move || take_over(reactor));
+        Vec::new()
+    };
+    POLLED.lock().get_or_insert_with(schedule).extend(connections);
+}
+
+fn take_over(reactor: &'static Reactor) {
+    let mut polled = POLLED.lock().take().unwrap_or_default();
+    polled.retain(|connection| connection.upgrade().is_some_and(QueuePair::survives_takeover));
+    if !polled.is_empty() {
+        enlist(reactor, polled);
+    }
+}

@@ -1,0 +1,284 @@
+//! A queue pair's life: creation, posting, connection and closing.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::{SmallVec, smallvec};
+
+use super::completion_queue::{self, CompletionQueue};
+use super::progress::Progress;
+use super::receive_queue::ReceiveQueue;
+use super::send_queue::SendQueue;
+use super::shared_queue::SharedQueue;
+use super::slots::Slots;
+use super::{Domain, Keys, Link, Queues, Rendezvous, Terms};
+use crate::cm::{Report, Reporter};
+use crate::error::at_most;
+use crate::os::Reactor;
+use crate::provider::{self, Post, QueuePairPlan, own};
+use crate::raw::{self, Linked, Stopped};
+use crate::{
+    Access, QueueLimits, QueuePairAttributes, QueuePairState, Refusal, Result, Status, settings,
+};
+
+const MAX_INLINE: u32 = 1024;
+/// Numbers from here up belong to queue pairs that are connected by hand, and are unique on the host.
+pub(crate) const FIRST_MANUAL_NUMBER: u32 = 1 << 23;
+
+pub(crate) struct QueuePair {
+    state: Mutex<State>,
+    /// How many threads wait for the lock. Spinning pollers stand back for them.
+    contenders: AtomicU32,
+    /// Set by pollers, and cleared by the reactor to see whether they are still there.
+    pub(super) driven: AtomicBool,
+    /// Its one or two completion queues.
+    pub(super) completion_queues: SmallVec<[Arc<CompletionQueue>; 2]>,
+    pub(super) me: Weak<Self>,
+    pub(crate) reactor: &'static Reactor,
+    pub(crate) number: u32,
+}
+
+pub(super) struct State {
+    pub(super) queues: Queues,
+    pub(super) link: Option<Box<dyn Link>>,
+    pub(super) progress: Progress,
+    /// What was set, for queries.
+    pub(super) attributes: QueuePairAttributes,
+}
+
+impl QueuePair {
+    #[inline]
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.try_lock().unwrap_or_else(|| {
+            self.contenders.fetch_add(1, Ordering::Relaxed);
+            let state = self.state.lock();
+            self.contenders.fetch_sub(1, Ordering::Relaxed);
+            state
+        })
+    }
+
+    #[inline]
+    pub(super) fn lock_if_free(&self) -> Option<MutexGuard<'_, State>> {
+        (self.contenders.load(Ordering::Relaxed) == 0).then(|| self.state.try_lock())?
+    }
+
+    /// Whether it has been neither connected, failed nor closed.
+    pub(crate) fn is_connectable(&self) -> bool {
+        self.lock().queues.state == QueuePairState::Init
+    }
+
+    /// Starts the connection manager's connection, and reports `established` before anything can end it.
+    pub(crate) fn connect(
+        &self,
+        terms: Terms,
+        reporter: &Arc<Reporter>,
+        established: Report,
+        link: impl FnOnce() -> io::Result<Box<dyn Link>>,
+    ) -> io::Result<()> {
+        let mut state = self.lock();
+        if state.queues.state != QueuePairState::Init {
+            return Err(io::Error::other("the queue pair was destroyed or has failed"));
+        }
+        state.link = Some(link()?);
+        state.adopt(terms);
+        state.queues.reporter = Some(Arc::clone(reporter));
+        reporter.report(established);
+        self.park(&mut state);
+        Ok(())
+    }
+
+    /// Gives a queue pair that is connected by hand its link, if it still seeks `peer`.
+    pub(crate) fn attach(
+        &self,
+        peer: u32,
+        link: impl FnOnce() -> io::Result<Box<dyn Link>>,
+    ) -> io::Result<()> {
+        let mut state = self.lock();
+        let seeking = state.attributes.destination == Some(peer)
+            && state.queues.state != QueuePairState::Error;
+        if seeking && state.link.is_none() {
+            let mut link = link()?;
+            link.reconfigure(&state.queues);
+            state.link = Some(link);
+            self.park(&mut state);
+        }
+        Ok(())
+    }
+
+    /// Ends the connection manager's connection, if there is one.
+    pub(crate) fn disconnect(&self) {
+        let mut state = self.lock();
+        if state.queues.is_managed() {
+            state.stop_link(true);
+            state.queues.hang_up(0);
+            state.link = None;
+        }
+    }
+
+    /// Flushes a queue pair whose attempt to connect has failed.
+    pub(crate) fn abandon(&self) {
+        self.lock().queues.fail(Status::Flushed);
+    }
+}
+
+impl State {
+    pub(super) fn stop_link(&mut self, disconnecting: bool) {
+        if let Some(link) = &mut self.link {
+            link.stop(&mut self.queues, disconnecting);
+        }
+    }
+}
+
+/// The owner of a queue pair. Other references to that outlive it only as an empty shell.
+pub(crate) struct Handle {
+    pub(crate) queue_pair: Arc<QueuePair>,
+    pub(super) rendezvous: Option<Box<dyn Rendezvous>>,
+    limits: QueueLimits,
+}
+
+impl Handle {
+    /// Without a rendezvous it is the connection manager's, and starts ready to take receives.
+    pub(crate) fn new(
+        domain: &Domain,
+        plan: &QueuePairPlan<'_>,
+        rendezvous: Option<Box<dyn Rendezvous>>,
+    ) -> Result<Self> {
+        static CREATED: AtomicU32 = AtomicU32::new(0);
+        let limits = plan.limits;
+        at_most("create queue pair", "the inline size", limits.inline_bytes, MAX_INLINE)?;
+        let progress = Progress::new(settings::peer_timeout()?);
+        let number = match &rendezvous {
+            Some(rendezvous) => rendezvous.number(),
+            None => 1 + CREATED.fetch_add(1, Ordering::Relaxed) % (FIRST_MANUAL_NUMBER - 1),
+        };
+        let [sends, receives] = [plan.send_queue, plan.receive_queue]
+            .map(|queue| &own::<completion_queue::Handle>(queue).0);
+        let mut completion_queues: SmallVec<_> = smallvec![Arc::clone(sends), Arc::clone(receives)];
+        completion_queues.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let (state, access) = match rendezvous {
+            Some(_) => (QueuePairState::Reset, Access::empty()),
+            None => (QueuePairState::Init, Access::REMOTE),
+        };
+        let queue_pair = Arc::new_cyclic(|me: &Weak<QueuePair>| {
+            let shared = plan
+                .shared_queue
+                .map(|queue| (Arc::clone(own::<Arc<SharedQueue>>(queue)), me.clone()));
+            let queues = Queues {
+                sends: SendQueue::new(
+                    limits,
+                    plan.signal_all,
+                    Slots::new(limits.send_depth, sends, number),
+                ),
+                receives: ReceiveQueue::new(
+                    limits.receive_depth,
+                    shared,
+                    Slots::new(limits.receive_depth, receives, number),
+                ),
+                keys: Keys::new(&domain.keys),
+                terms: Terms::default(),
+                access,
+                state,
+                reporter: None,
+                hung_up: false,
+                id: plan.id,
+                events: Arc::clone(&domain.events),
+            };
+            QueuePair {
+                state: Mutex::new(State {
+                    queues,
+                    link: None,
+                    progress,
+                    attributes: Default::default(),
+                }),
+                contenders: AtomicU32::new(0),
+                driven: AtomicBool::new(false),
+                completion_queues,
+                me: me.clone(),
+                reactor: domain.reactor,
+                number,
+            }
+        });
+        domain.keys.queue_pairs.lock().insert(plan.id, Arc::downgrade(&queue_pair));
+        queue_pair.completion_queues.iter().for_each(|queue| queue.join());
+        Ok(Self { queue_pair, rendezvous, limits })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let mut state = self.queue_pair.lock();
+        state.stop_link(true);
+        state.reset();
+        state.queues.keys.table.queue_pairs.lock().remove(&state.queues.id);
+        drop(state);
+        self.queue_pair.completion_queues.iter().for_each(|queue| queue.leave(&self.queue_pair));
+    }
+}
+
+impl Post<raw::SendRequest> for Handle {
+    unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+        use QueuePairState::*;
+        let state = &mut *self.queue_pair.lock();
+        if matches!(state.queues.state, Reset | Init | ReadyToReceive) {
+            return Err(Stopped { index: 0, reason: Refusal::WrongState });
+        }
+        // SAFETY: the caller's promise.
+        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
+            // SAFETY: the caller's promise.
+            unsafe { state.queues.sends.push(request) }.map_err(|reason| Stopped { index, reason })
+        });
+        if state.queues.state == Error {
+            state.queues.sends.flush();
+        } else {
+            self.queue_pair.transmit(state);
+        }
+        posted
+    }
+}
+
+impl Post<raw::ReceiveRequest> for Handle {
+    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
+        let state = &mut *self.queue_pair.lock();
+        if state.queues.state == QueuePairState::Reset {
+            return Err(Stopped { index: 0, reason: Refusal::WrongState });
+        }
+        // SAFETY: the caller's promise.
+        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
+            // SAFETY: the caller's promise.
+            let elements = unsafe { request.elements() };
+            state
+                .queues
+                .receives
+                .push(request.id, elements)
+                .map_err(|reason| Stopped { index, reason })
+        });
+        if state.queues.state == QueuePairState::Error {
+            state.queues.receives.flush();
+        } else if state.queues.receives.starved {
+            self.queue_pair.work(state);
+        }
+        posted
+    }
+}
+
+impl provider::QueuePair for Handle {
+    fn number(&self) -> u32 {
+        self.queue_pair.number
+    }
+
+    fn limits(&self) -> QueueLimits {
+        self.limits
+    }
+
+    fn modify(&self, change: &QueuePairAttributes) -> Result<()> {
+        self.apply(change)
+    }
+
+    fn query(&self) -> Result<QueuePairAttributes> {
+        let state = self.queue_pair.lock();
+        Ok(QueuePairAttributes { state: Some(state.queues.state), ..state.attributes })
+    }
+}

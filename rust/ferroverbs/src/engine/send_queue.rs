@@ -1,0 +1,279 @@
+//! The send queue: requests wait, are issued in order, and complete in order.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::slots::Slots;
+use super::{Keys, MAX_MESSAGE, Span, Violation};
+use crate::raw::{self, Element, Linked};
+use crate::{Access, Opcode, QueueLimits, Refusal, RemoteAddress, SendFlags, Status};
+
+/// The engine's own copy of a posted request.
+pub(crate) struct Request {
+    id: u64,
+    pub(crate) opcode: Opcode,
+    pub(crate) flags: SendFlags,
+    /// In network byte order.
+    pub(crate) immediate: u32,
+    pub(crate) remote: RemoteAddress,
+    pub(crate) operands: [u64; 2],
+    pub(crate) len: usize,
+    /// For the link: the bytes sent so far, or for a read those received.
+    pub(crate) moved: usize,
+    /// For the link: where in its stream the request ends.
+    pub(crate) mark: u64,
+    elements: Vec<Element>,
+    inline: Vec<u8>,
+}
+
+impl Request {
+    fn blank() -> Box<Self> {
+        Box::new(Self {
+            id: 0,
+            opcode: Opcode::Send,
+            flags: SendFlags::empty(),
+            immediate: 0,
+            remote: RemoteAddress::default(),
+            operands: [0; 2],
+            len: 0,
+            moved: 0,
+            mark: 0,
+            elements: Vec::new(),
+            inline: Vec::new(),
+        })
+    }
+
+    /// Checks all its local memory, so that nothing is sent of a request that cannot finish.
+    pub(crate) fn check(&self, keys: &mut Keys) -> Result<(), Violation> {
+        keys.check(
+            &self.elements,
+            if self.opcode.fetches() { Access::LOCAL_WRITE } else { Access::empty() },
+        )
+    }
+
+    /// Fills `into` with its next bytes.
+    #[inline]
+    pub(crate) fn gather(&mut self, keys: &mut Keys, into: Span<'_>) -> Result<(), Violation> {
+        self.copy_out(keys, into, |from, to| to.copy_from(from))
+    }
+
+    /// As `gather`, into memory that its owner may be watching.
+    #[inline]
+    pub(crate) fn place(&mut self, keys: &mut Keys, into: Span<'_>) -> Result<(), Violation> {
+        self.copy_out(keys, into, |from, to| to.place(from))
+    }
+
+    #[inline]
+    fn copy_out(
+        &mut self,
+        keys: &mut Keys,
+        into: Span<'_>,
+        copy: impl Fn(Span<'_>, Span<'_>) -> std::io::Result<()>,
+    ) -> Result<(), Violation> {
+        if self.flags.contains(SendFlags::INLINE) {
+            copy(Span::of(&mut self.inline).part(self.moved, into.len()), into)
+                .map_err(|_| Violation::File)?;
+        } else {
+            keys.each_piece(&self.elements, self.moved, into, Access::empty(), copy)?;
+        }
+        self.moved += into.len();
+        Ok(())
+    }
+
+    /// Takes the next bytes of its response.
+    #[inline]
+    pub(crate) fn scatter(&mut self, keys: &mut Keys, from: Span<'_>) -> Result<(), Violation> {
+        keys.scatter(&self.elements, self.moved, from)?;
+        self.moved += from.len();
+        Ok(())
+    }
+}
+
+impl Opcode {
+    /// Carries out an atomic operation, and returns the word's earlier value.
+    pub(crate) fn apply(self, word: &AtomicU64, [compare_or_add, swap]: [u64; 2]) -> u64 {
+        if self == Self::FetchAndAdd {
+            return word.fetch_add(compare_or_add, Ordering::SeqCst);
+        }
+        word.compare_exchange(compare_or_add, swap, Ordering::SeqCst, Ordering::SeqCst)
+            .unwrap_or_else(|old| old)
+    }
+}
+
+pub(crate) struct SendQueue {
+    requests: VecDeque<Box<Request>>,
+    /// Finished requests, whose vectors are used again so that posting does not allocate.
+    #[expect(clippy::vec_box, reason = "they move to and from `requests` as pointers")]
+    spare: Vec<Box<Request>>,
+    /// How many at the front the link has issued whole.
+    issued: usize,
+    /// How many of those are reads or atomic operations.
+    fetching: usize,
+    signaled: usize,
+    /// Why the first unissued request never will be. It fails once those before it have completed.
+    failure: Option<Status>,
+    pub(super) initiator_depth: u8,
+    pub(super) paused: bool,
+    signal_all: bool,
+    limits: QueueLimits,
+    slots: Slots,
+}
+
+impl SendQueue {
+    pub(super) fn new(limits: QueueLimits, signal_all: bool, slots: Slots) -> Self {
+        Self {
+            requests: VecDeque::new(),
+            spare: Vec::new(),
+            issued: 0,
+            fetching: 0,
+            signaled: 0,
+            failure: None,
+            initiator_depth: 0,
+            paused: false,
+            signal_all,
+            limits,
+            slots,
+        }
+    }
+
+    /// # Safety
+    /// As [`crate::QueuePair::post_send_raw`].
+    #[inline]
+    pub(super) unsafe fn push(&mut self, posted: &raw::SendRequest) -> Result<(), Refusal> {
+        let opcode = Opcode::from_code(posted.opcode).ok_or(Refusal::Unsupported)?;
+        if !self.slots.take() {
+            return Err(Refusal::QueueFull);
+        }
+        let mut request = self.spare.pop().unwrap_or_else(Request::blank);
+        (request.id, request.opcode, request.immediate, request.moved) =
+            (posted.id, opcode, posted.immediate, 0);
+        request.flags = SendFlags::from_bits_retain(posted.flags);
+        if self.signal_all {
+            request.flags |= SendFlags::SIGNALED;
+        }
+        // SAFETY: the caller's promise.
+        let elements = unsafe {
+            (request.remote, request.operands) = posted.remote(opcode);
+            posted.elements()
+        };
+        request.elements.clear();
+        if request.flags.contains(SendFlags::INLINE) {
+            request.inline.clear();
+            for element in elements.iter().filter(|element| element.length > 0) {
+                // SAFETY: the caller promises that an inline request's elements can be read.
+                let bytes = unsafe {
+                    std::slice::from_raw_parts(
+                        element.address as *const u8,
+                        element.length as usize,
+                    )
+                };
+                request.inline.extend_from_slice(bytes);
+            }
+            request.len = request.inline.len();
+        } else {
+            request.elements.extend(elements.iter().copied());
+            request.len = request.elements.iter().map(|element| element.length as usize).sum();
+        }
+        self.signaled += usize::from(request.flags.contains(SendFlags::SIGNALED));
+        self.requests.push_back(request);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.requests.is_empty()
+    }
+
+    /// How many requests are issued and not yet complete.
+    #[inline]
+    pub(crate) fn in_flight(&self) -> usize {
+        self.issued
+    }
+
+    /// Whether a request that the peer finishes would have any visible effect here.
+    #[inline]
+    pub(crate) fn awaits_peer(&self) -> bool {
+        self.signaled > 0 || self.fetching > 0 || self.issued < self.requests.len()
+    }
+
+    /// The request to issue now, unless a fence, the read depth or a failure holds it back.
+    #[inline]
+    pub(crate) fn next(&mut self) -> Option<&mut Request> {
+        let request = self.requests.get_mut(self.issued).filter(|_| self.failure.is_none())?;
+        if request.len > MAX_MESSAGE as usize {
+            self.failure = Some(Status::LocalLengthError);
+        } else if request.opcode.fetches() && self.initiator_depth == 0 {
+            self.failure = Some(Status::LocalOperationError);
+        }
+        let fenced = request.flags.contains(SendFlags::FENCE) && self.fetching > 0;
+        let too_deep = request.opcode.fetches() && self.fetching >= self.initiator_depth.into();
+        let paused = self.paused && request.moved == 0;
+        (self.failure.is_none() && !fenced && !too_deep && !paused).then_some(request)
+    }
+
+    /// The request from `next` has left whole.
+    #[inline]
+    pub(crate) fn mark_issued(&mut self) {
+        self.fetching += usize::from(self.requests[self.issued].opcode.fetches());
+        self.issued += 1;
+    }
+
+    /// The request from `next` cannot be issued.
+    pub(crate) fn mark_failed(&mut self, status: Status) {
+        self.failure = Some(status);
+    }
+
+    /// The status that the oldest request must now fail with.
+    #[inline]
+    pub(crate) fn due_failure(&self) -> Option<Status> {
+        self.failure.filter(|_| self.issued == 0)
+    }
+
+    /// The oldest request, if it is issued.
+    #[inline]
+    pub(crate) fn oldest(&mut self) -> Option<&mut Request> {
+        self.requests.front_mut().filter(|_| self.issued > 0).map(|request| &mut **request)
+    }
+
+    /// Completes the oldest request, if there is one.
+    #[inline]
+    pub(crate) fn retire(&mut self, status: Status) {
+        let Some(request) = self.requests.pop_front() else { return };
+        if self.issued > 0 {
+            self.issued -= 1;
+            self.fetching -= usize::from(request.opcode.fetches());
+        }
+        let signaled = request.flags.contains(SendFlags::SIGNALED);
+        self.signaled -= usize::from(signaled);
+        if signaled || status != Status::Success {
+            let (opcode, byte_len) = (request.opcode.completion().code(), request.len as u32);
+            let completion = raw::Completion {
+                id: request.id,
+                status: status.code(),
+                opcode,
+                byte_len,
+                ..Default::default()
+            };
+            self.slots.finish(completion, false);
+        } else {
+            self.slots.finish_silently();
+        }
+        self.spare.push(request);
+    }
+
+    pub(super) fn flush(&mut self) {
+        while !self.is_empty() {
+            self.retire(Status::Flushed);
+        }
+        self.failure = None;
+    }
+
+    /// Forgets every request, without completions.
+    pub(super) fn reset(&mut self) {
+        (self.requests, self.spare) = Default::default();
+        (self.issued, self.fetching, self.signaled, self.failure, self.paused) =
+            (0, 0, 0, None, false);
+        self.slots.reset(self.limits.send_depth);
+    }
+}

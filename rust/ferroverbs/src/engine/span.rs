@@ -1,0 +1,132 @@
+//! Every byte that the engine moves goes through here.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+
+use rustix::io::{pread, pwrite, retry_on_intr};
+
+/// Bytes that stay mapped for `'a`, but that other threads and processes may change at any time.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    start: *mut u8,
+    len: usize,
+    /// The file and offset to use in place of `start`, where a truncation would make that fault.
+    file: Option<(BorrowedFd<'a>, u64)>,
+}
+
+impl<'a> Span<'a> {
+    pub(crate) const EMPTY: Self = Self { start: std::ptr::dangling_mut(), len: 0, file: None };
+
+    /// # Safety
+    /// For `'a` the range is mapped, writable if the span is ever a destination, and covered by no
+    /// reference that such use would break.
+    #[inline]
+    pub(crate) unsafe fn new(
+        start: *mut u8,
+        len: usize,
+        file: Option<(BorrowedFd<'a>, u64)>,
+    ) -> Self {
+        Self { start, len, file }
+    }
+
+    #[inline]
+    pub(crate) fn of(bytes: &'a mut [u8]) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), file: None }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(crate) fn part(self, offset: usize, len: usize) -> Self {
+        assert!(offset <= self.len && len <= self.len - offset, "range outside its span");
+        let file = self.file.map(|(file, start)| (file, start + offset as u64));
+        Self { start: self.start.wrapping_add(offset), len, file }
+    }
+
+    /// Fails only if a file is involved.
+    #[inline]
+    pub(crate) fn copy_from(self, source: Span<'_>) -> io::Result<()> {
+        assert_eq!(self.len, source.len);
+        if self.file.is_some() || source.file.is_some() {
+            return self.copy_through_file(source);
+        }
+        // SAFETY: both ranges are valid for `len` bytes, by `new`.
+        unsafe { self.start.copy_from(source.start, self.len) };
+        Ok(())
+    }
+
+    /// Copies so that the end arrives last and once, as on an adapter: programs spin on that word.
+    #[inline]
+    pub(crate) fn place(self, source: Span<'_>) -> io::Result<()> {
+        if self.file.is_some() || source.file.is_some() || self.len == 0 {
+            return self.copy_from(source);
+        }
+        let whole_word = self.len >= 8 && (self.start as usize + self.len).is_multiple_of(8);
+        let body = self.len - if whole_word { 8 } else { 1 };
+        if body > 0 {
+            self.part(0, body).copy_from(source.part(0, body))?;
+        }
+        let (to, from) =
+            (self.part(body, self.len - body).start, source.part(body, self.len - body).start);
+        // SAFETY: `part` checked both ends, and `whole_word` the alignment.
+        unsafe {
+            match whole_word {
+                true => AtomicU64::from_ptr(to.cast())
+                    .store(from.cast::<u64>().read_unaligned(), Ordering::Release),
+                false => AtomicU8::from_ptr(to).store(from.read(), Ordering::Release),
+            }
+        }
+        Ok(())
+    }
+
+    /// The span as one word, or `None` if it is not aligned or its file is now too short.
+    pub(crate) fn word(self) -> Option<&'a AtomicU64> {
+        let usable =
+            self.len == 8 && self.start.cast::<u64>().is_aligned() && self.check_file().is_ok();
+        // SAFETY: the word is valid by `new`, and aligned.
+        usable.then(|| unsafe { AtomicU64::from_ptr(self.start.cast()) })
+    }
+
+    fn check_file(self) -> io::Result<()> {
+        match self.file {
+            Some((file, offset))
+                if (rustix::fs::fstat(file)?.st_size as u64) < offset + self.len as u64 =>
+            {
+                Err(io::ErrorKind::UnexpectedEof.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn copy_through_file(self, source: Span<'_>) -> io::Result<()> {
+        // Writing would silently grow a file that was truncated.
+        self.check_file()?;
+        let mut done = 0;
+        while done < self.len {
+            let (to, from) = (self.part(done, self.len - done), source.part(done, self.len - done));
+            // SAFETY: the ranges are valid by `new`, and only the kernel uses the slices.
+            let moved = retry_on_intr(|| unsafe {
+                match (to.file, from.file) {
+                    (Some((file, offset)), _) => {
+                        pwrite(file, std::slice::from_raw_parts(from.start, from.len), offset)
+                    }
+                    (_, Some((file, offset))) => {
+                        pread(file, std::slice::from_raw_parts_mut(to.start, to.len), offset)
+                    }
+                    (None, None) => unreachable!("one side is a file"),
+                }
+            })?;
+            if moved == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            done += moved;
+        }
+        Ok(())
+    }
+}

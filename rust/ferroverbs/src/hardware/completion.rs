@@ -1,0 +1,153 @@
+//! Completion queues and channels on an adapter.
+
+use std::ffi::c_void;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rdma_sys as sys;
+
+use super::domain::explain_pinning;
+use super::{Descriptor, Native, check, released};
+use crate::{Error, Notify, ResourceId, Result, provider, raw};
+
+pub(super) struct Channel {
+    native: Native<sys::ibv_comp_channel>,
+    descriptor: Descriptor,
+}
+
+impl Channel {
+    pub(super) fn new(context: &Native<sys::ibv_context>) -> Result<Self> {
+        const VERB: &str = "create completion channel";
+        // SAFETY: the context is open, and the descriptor lives as long as the channel beside it.
+        unsafe {
+            let native = Native::new(VERB, sys::ibv_create_comp_channel(context.get()))?;
+            let descriptor = Descriptor::new(VERB, (*native.get()).fd);
+            let descriptor = descriptor
+                .inspect_err(|_| released(VERB, sys::ibv_destroy_comp_channel(native.get())))?;
+            Ok(Self { native, descriptor })
+        }
+    }
+}
+
+impl provider::Channel for Channel {
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+
+    fn take(&self) -> Result<Option<ResourceId>> {
+        let (mut queue, mut tag) = (null_mut(), null_mut());
+        // SAFETY: destroying a queue waits until its events are acknowledged, so its tag is alive.
+        unsafe {
+            if sys::ibv_get_cq_event(self.native.get(), &mut queue, &mut tag) == 0 {
+                let id = Tag::of(tag).id;
+                sys::ibv_ack_cq_events(queue, 1);
+                return Ok(Some(id));
+            }
+        }
+        match io::Error::last_os_error() {
+            cause
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) =>
+            {
+                Ok(None)
+            }
+            cause => Err(Error::system("wait for a completion", cause)),
+        }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        // SAFETY: its queues keep it alive, so none is left.
+        released("destroy completion channel", unsafe {
+            sys::ibv_destroy_comp_channel(self.native.get())
+        });
+    }
+}
+
+/// What a queue's events carry back.
+pub(super) struct Tag {
+    id: ResourceId,
+    /// Drivers report an overflow only as an asynchronous event, which few programs read.
+    overflowed: AtomicBool,
+}
+
+impl Tag {
+    /// # Safety
+    /// `context` is that of a queue which exists for `'a`.
+    pub(super) unsafe fn of<'a>(context: *mut c_void) -> &'a Self {
+        // SAFETY: every queue is created with its tag as its context.
+        unsafe { &*context.cast() }
+    }
+
+    pub(super) fn overflow(&self) -> ResourceId {
+        self.overflowed.store(true, Ordering::Relaxed);
+        self.id
+    }
+}
+
+pub(super) struct CompletionQueue {
+    pub(super) native: Native<sys::ibv_cq>,
+    tag: Arc<Tag>,
+}
+
+impl CompletionQueue {
+    pub(super) fn new(
+        context: &Native<sys::ibv_context>,
+        id: ResourceId,
+        capacity: u32,
+        channel: Option<&Channel>,
+        vector: u32,
+    ) -> Result<Self> {
+        let tag = Arc::new(Tag { id, overflowed: AtomicBool::new(false) });
+        let (user, channel) =
+            (Arc::as_ptr(&tag).cast_mut().cast(), channel.map_or(null_mut(), |it| it.native.get()));
+        // SAFETY: the context and the channel are open, and the tag outlives the queue.
+        let created = unsafe {
+            sys::ibv_create_cq(context.get(), capacity as i32, user, channel, vector as i32)
+        };
+        Ok(Self {
+            native: Native::new("create completion queue", created).map_err(explain_pinning)?,
+            tag,
+        })
+    }
+}
+
+impl provider::CompletionQueue for CompletionQueue {
+    fn capacity(&self) -> u32 {
+        // SAFETY: the queue exists.
+        unsafe { (*self.native.get()).cqe as u32 }
+    }
+
+    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
+        let most = into.len().min(i32::MAX as usize) as i32;
+        // SAFETY: `into` has room for `most` completions, in the same layout.
+        match unsafe { sys::ibv_poll_cq(self.native.get(), most, into.as_mut_ptr().cast()) } {
+            0 if self.tag.overflowed.load(Ordering::Relaxed) => {
+                Err(Error::overflow(self.capacity()))
+            }
+            polled @ 0.. => Ok(polled as usize),
+            // The number is the driver's own, and need not be an error number.
+            _ => Err(Error::system("poll", rustix::io::Errno::IO)),
+        }
+    }
+
+    fn arm(&self, when: Notify) -> Result<()> {
+        // SAFETY: the queue exists.
+        check("request notification", unsafe {
+            sys::ibv_req_notify_cq(self.native.get(), (when == Notify::Solicited).into())
+        })
+    }
+}
+
+impl Drop for CompletionQueue {
+    fn drop(&mut self) {
+        // SAFETY: its queue pairs keep it alive, so none is left, and its events are acknowledged.
+        released("destroy completion queue", unsafe { sys::ibv_destroy_cq(self.native.get()) });
+    }
+}

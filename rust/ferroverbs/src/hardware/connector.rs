@@ -1,0 +1,223 @@
+//! Connection ids on an adapter.
+
+use std::ffi::c_int;
+use std::net::SocketAddr;
+use std::ptr::{from_mut, null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use rdma_sys as sys;
+use socket2::SockAddr;
+
+use super::manager::{Id, manages_connections};
+use super::queue_pair::QueuePair;
+use super::{blank, check};
+use crate::cm::{ConnectionParameters, Reporter};
+use crate::provider::{self, QueuePairPlan, own};
+use crate::{Context, Error, ErrorKind, Result};
+
+/// From `rdma_cma.h`: the level of an id's own options, two of them, and "the device's maximum".
+const OPTION_ID: c_int = 0;
+const TYPE_OF_SERVICE: c_int = 0;
+const REUSE_ADDRESS: c_int = 1;
+const MAXIMUM_DEPTH: u8 = 0xff;
+
+/// Whether an adapter has this local address.
+pub(crate) fn serves(mut address: SocketAddr) -> bool {
+    address.set_port(0);
+    let bound_to_device = |id: Id| bind(&id, address).is_ok() && id.device_name().is_some();
+    !address.ip().is_loopback()
+        && manages_connections()
+        && Id::new(Weak::new()).is_ok_and(bound_to_device)
+}
+
+fn bind(id: &Id, address: SocketAddr) -> Result<()> {
+    let address = SockAddr::from(address);
+    id.with(|id| {
+        // SAFETY: the address is only read.
+        check("bind", unsafe { sys::rdma_bind_addr(id, address.as_ptr().cast_mut().cast()) })
+    })
+}
+
+fn milliseconds(timeout: Duration) -> c_int {
+    timeout.as_millis().clamp(1, c_int::MAX as u128) as c_int
+}
+
+pub(crate) struct Connector {
+    id: Arc<Id>,
+    reporter: Arc<Reporter>,
+    /// A request that was neither accepted nor rejected.
+    unanswered: AtomicBool,
+}
+
+impl Connector {
+    pub(crate) fn new(reporter: &Arc<Reporter>) -> Result<Self> {
+        let id = Arc::new(Id::new(Arc::downgrade(reporter))?);
+        Ok(Self { id, reporter: Arc::clone(reporter), unanswered: AtomicBool::new(false) })
+    }
+
+    pub(super) fn requested(id: Id, reporter: &Arc<Reporter>) -> Self {
+        Self { id: Arc::new(id), reporter: Arc::clone(reporter), unanswered: AtomicBool::new(true) }
+    }
+
+    fn set_option<T>(&self, verb: &'static str, option: c_int, mut value: T) -> Result<()> {
+        let value = from_mut(&mut value).cast();
+        self.id.with(|id| {
+            // SAFETY: the value is as long as is claimed.
+            check(verb, unsafe {
+                sys::rdma_set_option(id, OPTION_ID, option, value, size_of::<T>())
+            })
+        })
+    }
+
+    fn shake_hands(
+        &self,
+        verb: &'static str,
+        parameters: &ConnectionParameters,
+        call: unsafe extern "C" fn(*mut sys::rdma_cm_id, *mut sys::rdma_conn_param) -> c_int,
+    ) -> Result<()> {
+        // SAFETY: the structure is plain data.
+        let mut native: sys::rdma_conn_param = unsafe { blank() };
+        native.responder_resources = parameters.responder_resources.unwrap_or(MAXIMUM_DEPTH);
+        native.initiator_depth = parameters.initiator_depth.unwrap_or(MAXIMUM_DEPTH);
+        (native.retry_count, native.rnr_retry_count) =
+            (parameters.retry_count, parameters.rnr_retry_count);
+        native.private_data = parameters.private_data.as_ptr().cast();
+        native.private_data_len = parameters.private_data.len() as u8;
+        // SAFETY: the id has a device, and the private data is copied before the call returns.
+        self.id.with(|id| unsafe {
+            if (*id).qp.is_null() {
+                return Err(Error::new(
+                    ErrorKind::WrongState,
+                    verb,
+                    "the id's queue pair was destroyed",
+                ));
+            }
+            check(verb, call(id, &mut native))
+        })
+    }
+}
+
+impl provider::Connector for Connector {
+    fn context(&self) -> Option<Context> {
+        self.id.context()
+    }
+
+    fn local_address(&self) -> Option<SocketAddr> {
+        self.id.local_address()
+    }
+
+    fn bind(&self, address: SocketAddr) -> Result<()> {
+        bind(&self.id, address)?;
+        if !address.ip().is_unspecified() && !self.reporter.allows(self.id.device_name().as_deref())
+        {
+            return Err(Error::new(
+                ErrorKind::NoDevice,
+                "bind",
+                "the device that was named does not have that address",
+            ));
+        }
+        Ok(())
+    }
+
+    fn listen(&self, backlog: u32) -> Result<()> {
+        self.id.with(|id| {
+            // SAFETY: the id is bound.
+            check("listen", unsafe {
+                sys::rdma_listen(id, backlog.min(c_int::MAX as u32) as c_int)
+            })
+        })
+    }
+
+    fn resolve_address(
+        &self,
+        source: Option<SocketAddr>,
+        destination: SocketAddr,
+        timeout: Duration,
+    ) -> Result<()> {
+        const VERB: &str = "resolve address";
+        // A rejected id keeps its port until it is destroyed, and programs retry before that.
+        if source.is_some_and(|source| source.port() != 0) {
+            self.set_option(VERB, REUSE_ADDRESS, 1 as c_int)?;
+        }
+        let (from, to) = (source.map(SockAddr::from), SockAddr::from(destination));
+        let from = from.as_ref().map_or(null_mut(), |from| from.as_ptr().cast_mut().cast());
+        // SAFETY: the addresses are only read.
+        let resolve = |id| unsafe {
+            sys::rdma_resolve_addr(id, from, to.as_ptr().cast_mut().cast(), milliseconds(timeout))
+        };
+        self.id.with(|id| check(VERB, resolve(id))).map_err(|error| match error.errno() {
+            libc::EADDRINUSE => error.about(source.unwrap_or(destination)),
+            _ => error.about(destination).with_remedy(crate::cm::REMEDY),
+        })
+    }
+
+    fn resolve_route(&self, timeout: Duration) -> Result<()> {
+        self.id.with(|id| {
+            // SAFETY: the id has resolved its address.
+            check("resolve route", unsafe { sys::rdma_resolve_route(id, milliseconds(timeout)) })
+        })
+    }
+
+    fn set_type_of_service(&self, value: u8) -> Result<()> {
+        self.set_option("set type of service", TYPE_OF_SERVICE, value)
+    }
+
+    fn create_queue_pair(
+        &self,
+        domain: &dyn provider::Domain,
+        plan: &QueuePairPlan<'_>,
+    ) -> Result<Box<dyn provider::QueuePair>> {
+        Ok(Box::new(QueuePair::create(own(domain), plan, Some(&self.id))?))
+    }
+
+    fn connect(&self, parameters: &ConnectionParameters) -> Result<()> {
+        self.shake_hands("connect", parameters, sys::rdma_connect)
+    }
+
+    fn accept(&self, parameters: &ConnectionParameters) -> Result<()> {
+        self.shake_hands("accept", parameters, sys::rdma_accept)?;
+        self.unanswered.store(false, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn reject(&self, private_data: &[u8]) -> Result<()> {
+        self.unanswered.store(false, Ordering::Relaxed);
+        let data = if private_data.is_empty() { null() } else { private_data.as_ptr().cast() };
+        self.id.with(|id| {
+            // SAFETY: the data is copied before the call returns.
+            check("reject", unsafe { sys::rdma_reject(id, data, private_data.len() as u8) })
+        })
+    }
+
+    fn disconnect(&self) -> Result<()> {
+        // SAFETY: the call needs an id that has a device.
+        let ended = self.id.with(|id| unsafe {
+            if (*id).verbs.is_null() {
+                Ok(())
+            } else {
+                check("disconnect", sys::rdma_disconnect(id))
+            }
+        });
+        // The kernel answers so if the connection has ended already.
+        ended.or_else(|error| {
+            if matches!(error.errno(), libc::EINVAL | libc::ECONNRESET) {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+    }
+}
+
+impl Drop for Connector {
+    /// A queue pair may keep the native id alive, so the peer is told now.
+    fn drop(&mut self) {
+        use provider::Connector;
+        let told = if *self.unanswered.get_mut() { self.reject(&[]) } else { self.disconnect() };
+        if let Err(error) = told {
+            tracing::debug!("{error}");
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Listing, opening and querying adapters, and their asynchronous events.
+
+use std::ffi::{CStr, c_char};
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use rdma_sys as sys;
+
+use super::completion::{Channel, CompletionQueue, Tag};
+use super::domain::Domain;
+use super::{Descriptor, Native, blank, check, manager};
+use crate::error::During;
+use crate::os::{Reactor, Watch};
+use crate::provider::{self, own};
+use crate::{
+    AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, DeviceAttributes, Gid, LinkLayer, Mtu,
+    PagingOperations, PortAttributes, PortState, ResourceId, Result, Transport,
+};
+
+const OPEN: &str = "open device";
+
+/// Runs `visit` on the adapters. There are none if the library or the kernel's support is missing.
+fn with_devices<T>(visit: impl FnOnce(&[*mut sys::ibv_device]) -> T) -> T {
+    let mut count = 0;
+    // SAFETY: a list that is not null holds `count` devices until it is freed.
+    unsafe {
+        let list = sys::ibv_get_device_list(&mut count);
+        if list.is_null() {
+            return visit(&[]);
+        }
+        let visited = visit(std::slice::from_raw_parts(list, count as usize));
+        sys::ibv_free_device_list(list);
+        visited
+    }
+}
+
+/// # Safety
+/// `text` points to a string that ends.
+unsafe fn text(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `device` is listed or open.
+pub(super) unsafe fn name_of(device: *mut sys::ibv_device) -> String {
+    // SAFETY: such a device has a name.
+    unsafe { text(sys::ibv_get_device_name(device)) }
+}
+
+pub(crate) fn device_names() -> Vec<String> {
+    // SAFETY: the devices are listed.
+    with_devices(|devices| devices.iter().map(|device| unsafe { name_of(*device) }).collect())
+}
+
+/// An adapter. It is never closed.
+pub(crate) struct Device {
+    context: Native<sys::ibv_context>,
+    attributes: DeviceAttributes,
+    _events: Watch,
+}
+
+impl Device {
+    pub(crate) fn open(name: &str, events: &Arc<AsyncEvents>) -> Result<Self> {
+        // Connection ids come with librdmacm's context, and work only with resources made on that.
+        let context = manager::context_named(name).map_or_else(|| open_alone(name), Ok)?;
+        let attributes = query(&context)?;
+        // SAFETY: the context, and so its descriptor, stays open for good.
+        let descriptor = unsafe { Descriptor::new(OPEN, (*context.get()).async_fd)? };
+        let (source, events) = (Native(context.0), Arc::clone(events));
+        let forward = move || {
+            std::iter::from_fn(|| take_event(&source))
+                .flatten()
+                .for_each(|event| events.push(event))
+        };
+        let watch = Reactor::get()
+            .and_then(|reactor| reactor.watch(Arc::new(descriptor), forward))
+            .during(OPEN)?;
+        Ok(Self { context, attributes, _events: watch })
+    }
+}
+
+fn open_alone(name: &str) -> Result<Native<sys::ibv_context>> {
+    // SAFETY: the devices are listed, and an open one outlives the list.
+    let opened = with_devices(|devices| unsafe {
+        let found = devices.iter().find(|device| name_of(**device) == name);
+        Native::new(OPEN, found.map_or(null_mut(), |device| sys::ibv_open_device(*device)))
+    });
+    opened.map_err(|error| {
+        error.about(name).with_remedy("Check that this user may open /dev/infiniband/uverbs*")
+    })
+}
+
+fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
+    // SAFETY: the context is open, and the structure is plain data.
+    let (extended, vectors, transport) = unsafe {
+        let mut extended: sys::ibv_device_attr_ex = blank();
+        check("query device", sys::ibv_query_device_ex(context.get(), null(), &mut extended))?;
+        (extended, (*context.get()).num_comp_vectors, (*(*context.get()).device).transport_type)
+    };
+    let (device, paging) = (&extended.orig_attr, &extended.odp_caps);
+    let iwarp = transport == sys::ibv_transport_type::IBV_TRANSPORT_IWARP;
+    let infiniband = Capabilities::SEND_WITH_IMMEDIATE
+        | Capabilities::WRITE_WITH_IMMEDIATE
+        | Capabilities::DATAGRAMS
+        | Capabilities::MANUAL_CONNECTION
+        | Capabilities::RECEIVER_NOT_READY
+        | Capabilities::COMPLETION_MEANS_PLACED
+        | Capabilities::OWN_PORT_SPACE;
+    let mut capabilities = if iwarp { Capabilities::empty() } else { infiniband };
+    capabilities
+        .set(Capabilities::ATOMICS, device.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE);
+    capabilities.set(Capabilities::SHARED_RECEIVE_QUEUE, device.max_srq > 0);
+    capabilities.set(Capabilities::ON_DEMAND_PAGING, paging.general_caps & 1 != 0);
+    let count = |value: i32| value.max(0) as u32;
+    // librdmacm keeps 255 for "the maximum".
+    let depth = |value: i32| value.clamp(0, 254) as u8;
+    Ok(DeviceAttributes {
+        transport: if iwarp { Transport::Iwarp } else { Transport::InfiniBand },
+        capabilities,
+        // SAFETY: libibverbs ends the string within its array.
+        firmware: unsafe { text(device.fw_ver.as_ptr()) },
+        guid: u64::from_be(device.node_guid),
+        vendor: device.vendor_id,
+        ports: device.phys_port_cnt,
+        completion_vectors: count(vectors),
+        max_region_size: device.max_mr_size,
+        max_queue_pairs: count(device.max_qp),
+        max_queue_depth: count(device.max_qp_wr),
+        max_elements: count(device.max_sge),
+        max_read_elements: count(device.max_sge_rd).max(1),
+        max_completions: count(device.max_cqe),
+        max_responder_resources: depth(device.max_qp_rd_atom),
+        max_initiator_depth: depth(device.max_qp_init_rd_atom),
+        max_shared_queue_depth: count(device.max_srq_wr),
+        max_shared_queue_elements: count(device.max_srq_sge),
+        reliable_paging: PagingOperations::from_bits_truncate(
+            paging.per_transport_caps.rc_odp_caps,
+        ),
+        datagram_paging: PagingOperations::from_bits_truncate(
+            paging.per_transport_caps.ud_odp_caps,
+        ),
+    })
+}
+
+/// Takes and acknowledges one event, which is `Some(None)` if it is of an unknown kind.
+fn take_event(context: &Native<sys::ibv_context>) -> Option<Option<AsyncEvent>> {
+    use AsyncEventKind::*;
+    let mut space = std::mem::MaybeUninit::<sys::ibv_async_event>::zeroed();
+    let event = space.as_mut_ptr();
+    // SAFETY: the kind says which member of the union is set. A resource cannot be destroyed before
+    // its event is acknowledged. The kind is read as a number, since newer libraries add kinds.
+    unsafe {
+        if sys::ibv_get_async_event(context.get(), event) != 0 {
+            return None;
+        }
+        let element = &(*event).element;
+        let described = AsyncEventKind::from_code(
+            (&raw const (*event).event_type).cast::<u32>().read(),
+        )
+        .map(|kind| {
+            let resource = match kind {
+                CompletionQueueError => Some(Tag::of((*element.cq).cq_context).overflow()),
+                SharedQueueError | SharedQueueLimitReached => {
+                    Some(ResourceId((*element.srq).srq_context as u64))
+                }
+                QueuePairFatal
+                | QueuePairRequestError
+                | QueuePairAccessError
+                | CommunicationEstablished
+                | SendQueueDrained
+                | PathMigrated
+                | PathMigrationError
+                | LastRequestReached => Some(ResourceId((*element.qp).qp_context as u64)),
+                _ => None,
+            };
+            let port =
+                (resource.is_none() && kind != DeviceFatal).then_some(element.port_num as u8);
+            AsyncEvent { kind, resource, port, cause: None }
+        });
+        sys::ibv_ack_async_event(event);
+        Some(described)
+    }
+}
+
+impl provider::Device for Device {
+    fn attributes(&self) -> &DeviceAttributes {
+        &self.attributes
+    }
+
+    fn query_port(&self, number: u8) -> Result<PortAttributes> {
+        // SAFETY: the context is open, and the structure is plain data.
+        let port = unsafe {
+            let mut port: sys::ibv_port_attr = blank();
+            check("query port", sys::ibv_query_port(self.context.get(), number, &mut port))?;
+            port
+        };
+        let mtu = |code| Mtu::from_code(code).unwrap_or(Mtu::Bytes256);
+        Ok(PortAttributes {
+            state: PortState::from_code(port.state).unwrap_or(PortState::Down),
+            link_layer: LinkLayer::from_code(port.link_layer.into())
+                .unwrap_or(LinkLayer::Unspecified),
+            max_mtu: mtu(port.max_mtu),
+            active_mtu: mtu(port.active_mtu),
+            lid: port.lid,
+            gid_table_len: port.gid_tbl_len as u32,
+            max_message_size: port.max_msg_sz,
+        })
+    }
+
+    fn query_gid(&self, port: u8, index: u32) -> Result<Gid> {
+        // SAFETY: the context is open, and a GID is plain bytes.
+        unsafe {
+            let mut gid: sys::ibv_gid = blank();
+            check(
+                "query GID",
+                sys::ibv_query_gid(self.context.get(), port, index as i32, &mut gid),
+            )?;
+            Ok(Gid(gid.raw))
+        }
+    }
+
+    fn create_domain(&self) -> Result<Box<dyn provider::Domain>> {
+        Ok(Box::new(Domain::new(&self.context, self.attributes.capabilities)?))
+    }
+
+    fn create_channel(&self) -> Result<Box<dyn provider::Channel>> {
+        Ok(Box::new(Channel::new(&self.context)?))
+    }
+
+    fn create_completion_queue(
+        &self,
+        id: ResourceId,
+        capacity: u32,
+        channel: Option<&dyn provider::Channel>,
+        vector: u32,
+    ) -> Result<Box<dyn provider::CompletionQueue>> {
+        Ok(Box::new(CompletionQueue::new(
+            &self.context,
+            id,
+            capacity,
+            channel.map(|channel| own(channel)),
+            vector,
+        )?))
+    }
+}

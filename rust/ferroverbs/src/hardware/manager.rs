@@ -1,0 +1,255 @@
+//! The process's one channel to the kernel's connection manager.
+//!
+//! The reactor copies and acknowledges each event at once, so no destroy ever waits for the user.
+//! librdmacm changes an id and its queue pair while it takes an event, so one lock covers all its calls.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::ptr::{NonNull, null_mut};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use rdma_sys as sys;
+use socket2::{SockAddr, SockAddrStorage};
+
+use super::connector::Connector;
+use super::device::{device_names, name_of};
+use super::{Descriptor, Native, check, released};
+use crate::cm::{EventKind, Report, Reporter};
+use crate::error::During;
+use crate::os::{Reactor, Watch};
+use crate::{Context, Result};
+
+const VERB: &str = "open the connection manager";
+
+static MANAGER: Mutex<Option<Manager>> = Mutex::new(None);
+
+struct Manager {
+    channel: Native<sys::rdma_event_channel>,
+    /// Who hears of each id's events, by the id's address.
+    reporters: HashMap<usize, Weak<Reporter>>,
+    _watch: Watch,
+}
+
+impl Manager {
+    fn start() -> Result<Self> {
+        // SAFETY: the channel, and so its descriptor, stays open for good.
+        let (channel, descriptor) = unsafe {
+            let channel = Native::new(VERB, sys::rdma_create_event_channel()).map_err(|error| {
+                error.with_remedy("Install librdmacm, and load the kernel module rdma_ucm")
+            })?;
+            let descriptor = Descriptor::new(VERB, (*channel.get()).fd)?;
+            (channel, descriptor)
+        };
+        let watch = Reactor::get()
+            .and_then(|reactor| reactor.watch(Arc::new(descriptor), pump))
+            .during(VERB)?;
+        Ok(Self { channel, reporters: HashMap::new(), _watch: watch })
+    }
+
+    fn with<T>(action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        match &mut *MANAGER.lock() {
+            Some(manager) => action(manager),
+            unstarted => action(unstarted.insert(Self::start()?)),
+        }
+    }
+}
+
+/// Whether there are adapters, and a connection manager for them.
+pub(crate) fn manages_connections() -> bool {
+    static ANY_ADAPTER: OnceLock<bool> = OnceLock::new();
+    *ANY_ADAPTER.get_or_init(|| !device_names().is_empty())
+        && Manager::with(|_| Ok(()))
+            .inspect_err(|error| tracing::warn!("the adapters cannot be used: {error}"))
+            .is_ok()
+}
+
+/// librdmacm's context for an adapter, which stays open for good.
+pub(super) fn context_named(name: &str) -> Option<Native<sys::ibv_context>> {
+    let mut count = 0;
+    // SAFETY: a list that is not null holds `count` open contexts. It is never freed, which keeps them open.
+    unsafe {
+        let list = NonNull::new(sys::rdma_get_devices(&mut count))?;
+        let contexts = std::slice::from_raw_parts(list.as_ptr(), count as usize);
+        contexts
+            .iter()
+            .find(|context| name_of((***context).device) == name)
+            .copied()
+            .and_then(NonNull::new)
+            .map(Native)
+    }
+}
+
+/// An `rdma_cm_id`.
+pub(super) struct Id(Native<sys::rdma_cm_id>);
+
+impl Id {
+    pub(super) fn new(reporter: Weak<Reporter>) -> Result<Self> {
+        const VERB: &str = "create connection id";
+        Manager::with(|manager| {
+            let (mut id, space) = (null_mut(), sys::rdma_port_space::RDMA_PS_TCP);
+            // SAFETY: the channel is open.
+            check(VERB, unsafe {
+                sys::rdma_create_id(manager.channel.get(), &mut id, null_mut(), space)
+            })?;
+            manager.reporters.insert(id as usize, reporter);
+            Native::new(VERB, id).map(Self)
+        })
+    }
+
+    /// The pointer is valid, and `action`'s alone.
+    pub(super) fn with<T>(&self, action: impl FnOnce(*mut sys::rdma_cm_id) -> T) -> T {
+        let _alone = MANAGER.lock();
+        action(self.0.get())
+    }
+
+    pub(super) fn device_name(&self) -> Option<String> {
+        // SAFETY: an id's context, if it has one, is open.
+        self.with(|id| unsafe { (*id).verbs.as_ref().map(|context| name_of(context.device)) })
+    }
+
+    pub(super) fn context(&self) -> Option<Context> {
+        Context::open(&self.device_name()?).inspect_err(|error| tracing::warn!("{error}")).ok()
+    }
+
+    pub(super) fn local_address(&self) -> Option<SocketAddr> {
+        // SAFETY: the id holds room for any address.
+        self.with(|id| unsafe { read_address((&raw const (*id).route.addr.src_addr_union).cast()) })
+    }
+}
+
+impl Drop for Id {
+    fn drop(&mut self) {
+        let mut manager = MANAGER.lock();
+        manager.as_mut().map(|manager| manager.reporters.remove(&(self.0.get() as usize)));
+        // SAFETY: its queue pair keeps it alive, so there is none, and its events are acknowledged.
+        released("destroy connection id", unsafe { sys::rdma_destroy_id(self.0.get()) });
+    }
+}
+
+/// # Safety
+/// `storage` points to a `sockaddr_storage`.
+unsafe fn read_address(storage: *const SockAddrStorage) -> Option<SocketAddr> {
+    // SAFETY: the caller's promise, and the length is that of the storage.
+    let address = unsafe { SockAddr::new(storage.read(), size_of::<SockAddrStorage>() as u32) }
+        .as_socket()?;
+    Some(crate::cm::canonical(address))
+}
+
+/// An event, copied.
+enum Taken {
+    Ignored,
+    Outcome(Arc<Reporter>, Report),
+    Request { listener: Arc<Reporter>, reporter: Arc<Reporter>, id: Id, report: Report },
+}
+
+fn pump() {
+    // Events are delivered outside the manager's lock, but must keep their order.
+    static PUMPING: Mutex<()> = Mutex::new(());
+    let _in_order = PUMPING.lock();
+    let take = || MANAGER.lock().as_mut()?.take_event();
+    while let Some(taken) = take() {
+        match taken {
+            Taken::Ignored => {}
+            Taken::Outcome(reporter, report) => drop(reporter.report(report)),
+            Taken::Request { listener, reporter, id, report } => {
+                let context = id.context();
+                let connector = Connector::requested(id, &reporter);
+                if context.is_some() && listener.allows(context.map(|context| context.name())) {
+                    listener.announce(reporter, Box::new(connector), report);
+                }
+            }
+        }
+    }
+}
+
+impl Manager {
+    fn take_event(&mut self) -> Option<Taken> {
+        let mut event = null_mut();
+        // SAFETY: the event and its ids are valid until it is acknowledged, and the lock is held.
+        unsafe {
+            if sys::rdma_get_cm_event(self.channel.get(), &mut event) != 0 {
+                return None;
+            }
+            let (id, is_request) =
+                ((*event).id, (*event).event == EventKind::ConnectRequest.code());
+            let taken = self.interpret(&*event);
+            sys::rdma_ack_cm_event(event);
+            if is_request && matches!(taken, Taken::Ignored) {
+                released("reject", sys::rdma_destroy_id(id));
+            }
+            Some(taken)
+        }
+    }
+
+    /// # Safety
+    /// `event` is not yet acknowledged.
+    unsafe fn interpret(&mut self, event: &sys::rdma_cm_event) -> Taken {
+        // The end of the time-wait state is left out: programs take any extra event for a failure.
+        let Some(kind) = EventKind::from_code(event.event) else { return Taken::Ignored };
+        let owner = if kind == EventKind::ConnectRequest { event.listen_id } else { event.id };
+        let reporter = self.reporters.get(&(owner as usize)).and_then(Weak::upgrade);
+        // SAFETY: the caller's promise. An id that is resolved or connected has a context.
+        unsafe {
+            // InfiniBand leaves it to the second side to flush its queue pair and answer the first.
+            // A connection whose id was dropped meanwhile has nobody to end it.
+            if kind == EventKind::Disconnected
+                || (kind == EventKind::Established && reporter.is_none())
+            {
+                sys::rdma_disconnect(event.id);
+            }
+            let Some(reporter) = reporter else { return Taken::Ignored };
+            let report = copy(kind, event);
+            match (kind, NonNull::new(event.id)) {
+                (EventKind::ConnectRequest, Some(id)) => {
+                    let request = reporter.for_request(read_address(
+                        (&raw const (*event.id).route.addr.dst_addr_union).cast(),
+                    ));
+                    self.reporters.insert(event.id as usize, Arc::downgrade(&request));
+                    Taken::Request {
+                        listener: reporter,
+                        reporter: request,
+                        id: Id(Native(id)),
+                        report,
+                    }
+                }
+                (EventKind::AddressResolved, _) => match name_of((*(*event.id).verbs).device) {
+                    device if reporter.allows(Some(&device)) => Taken::Outcome(reporter, report),
+                    device => {
+                        let cause =
+                            format!("{device} reaches it, which is not the device that was named");
+                        Taken::Outcome(
+                            reporter,
+                            Report::failure(EventKind::AddressError, libc::ENODEV, cause),
+                        )
+                    }
+                },
+                _ => Taken::Outcome(reporter, report),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `event` is not yet acknowledged, and is of the TCP port space.
+unsafe fn copy(kind: EventKind, event: &sys::rdma_cm_event) -> Report {
+    // SAFETY: that port space uses this member, whose private data the event owns.
+    unsafe {
+        let sent = &event.param.conn;
+        let private_data = match sent.private_data.is_null() {
+            true => Vec::new(),
+            false => {
+                std::slice::from_raw_parts(sent.private_data.cast(), sent.private_data_len.into())
+                    .to_vec()
+            }
+        };
+        let (responder_resources, initiator_depth) =
+            (sent.responder_resources, sent.initiator_depth);
+        Report {
+            private_data,
+            responder_resources,
+            initiator_depth,
+            ..Report::new(kind, event.status)
+        }
+    }
+}

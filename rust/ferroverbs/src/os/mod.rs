@@ -1,0 +1,20 @@
+//! What the devices need from Linux: descriptors to wait on, mappings, and one background thread.
+
+mod mailbox;
+mod mapping;
+mod reactor;
+mod signal;
+
+pub(crate) use mailbox::Mailbox;
+pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
+pub(crate) use reactor::{Reactor, Watch};
+pub(crate) use signal::Signal;
+
+/// A number that a peer cannot predict.
+pub(crate) fn random() -> std::io::Result<u32> {
+    let mut bytes = [0; 4];
+    rustix::io::retry_on_intr(|| {
+        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+    })?;
+    Ok(u32::from_ne_bytes(bytes))
+}

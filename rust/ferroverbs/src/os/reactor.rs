@@ -1,0 +1,149 @@
+//! The library's one background thread: it runs callbacks for readable descriptors and for timers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, EventData, EventFlags};
+
+use super::Signal;
+
+const TIMERS_CHANGED: u64 = 0;
+
+type Timer = Box<dyn FnOnce() + Send>;
+
+/// Callbacks run with none of its locks held, may be spurious, and must not block.
+pub(crate) struct Reactor {
+    epoll: OwnedFd,
+    timers_changed: Signal,
+    next_token: AtomicU64,
+    callbacks: Mutex<HashMap<u64, Arc<dyn Fn() + Send + Sync>>>,
+    timers: Mutex<BTreeMap<(Instant, u64), Timer>>,
+}
+
+impl Reactor {
+    /// Starts the thread on first use. A failure is not remembered, so a later call may succeed.
+    pub(crate) fn get() -> io::Result<&'static Self> {
+        static REACTOR: OnceLock<Arc<Reactor>> = OnceLock::new();
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _alone = STARTING.lock();
+        match REACTOR.get() {
+            Some(reactor) => Ok(reactor),
+            None => Self::start().map(|started| &**REACTOR.get_or_init(|| started)),
+        }
+    }
+
+    fn start() -> io::Result<Arc<Self>> {
+        let reactor = Arc::new(Self {
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            timers_changed: Signal::new()?,
+            next_token: AtomicU64::new(TIMERS_CHANGED + 1),
+            callbacks: Mutex::default(),
+            timers: Mutex::default(),
+        });
+        let token = EventData::new_u64(TIMERS_CHANGED);
+        epoll::add(&reactor.epoll, &reactor.timers_changed, token, EventFlags::IN)?;
+        let running = Arc::clone(&reactor);
+        std::thread::Builder::new().name("ferroverbs".into()).spawn(move || running.run())?;
+        Ok(reactor)
+    }
+
+    /// Calls `callback` while `source` is readable, until the returned watch is dropped.
+    pub(crate) fn watch(
+        &'static self,
+        source: Arc<dyn AsFd + Send + Sync>,
+        callback: impl Fn() + Send + Sync + 'static,
+    ) -> io::Result<Watch> {
+        let token = self.next_token.fetch_add(1, Ordering::Relaxed);
+        self.callbacks.lock().insert(token, Arc::new(callback));
+        let watch = Watch { reactor: self, source, token };
+        epoll::add(&self.epoll, watch.source.as_fd(), EventData::new_u64(token), EventFlags::IN)?;
+        Ok(watch)
+    }
+
+    pub(crate) fn after(&self, delay: Duration, callback: impl FnOnce() + Send + 'static) {
+        let Some(due) = Instant::now().checked_add(delay) else { return };
+        let key = (due, self.next_token.fetch_add(1, Ordering::Relaxed));
+        let mut timers = self.timers.lock();
+        timers.insert(key, Box::new(callback));
+        if timers.first_key_value().is_some_and(|(first, _)| *first == key) {
+            self.timers_changed.raise();
+        }
+    }
+
+    /// Lets a spinning thread run the callbacks that are ready, as the reactor may have no core.
+    pub(crate) fn help(&self) {
+        self.dispatch(Some(Duration::ZERO));
+    }
+
+    fn run(&self) -> ! {
+        loop {
+            let round = AssertUnwindSafe(|| self.dispatch(self.fire_timers()));
+            if catch_unwind(round).is_err() {
+                tracing::error!("a background task panicked; other connections carry on");
+            }
+        }
+    }
+
+    /// Runs the timers that are due, and returns the time until the next.
+    fn fire_timers(&self) -> Option<Duration> {
+        let now = Instant::now();
+        let due = || {
+            Some(self.timers.lock().first_entry().filter(|timer| timer.key().0 <= now)?.remove())
+        };
+        while let Some(timer) = due() {
+            timer();
+        }
+        self.timers_changed.clear();
+        let next = self.timers.lock().first_key_value()?.0.0;
+        Some(next.saturating_duration_since(Instant::now()))
+    }
+
+    fn dispatch(&self, timeout: Option<Duration>) {
+        // Longer waits need a system call that older kernels lack.
+        const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+        let timeout =
+            timeout.and_then(|timeout| Timespec::try_from(timeout.min(LONGEST_WAIT)).ok());
+        let mut space = [MaybeUninit::uninit(); 64];
+        let Ok((events, _)) = epoll::wait(&self.epoll, &mut space, timeout.as_ref()) else {
+            return;
+        };
+        for event in events {
+            let callback = self.callbacks.lock().get(&{ event.data }.u64()).cloned();
+            if let Some(callback) = callback {
+                callback();
+            }
+        }
+    }
+}
+
+/// A descriptor's place in the reactor. A callback that has begun may outlast it.
+pub(crate) struct Watch {
+    reactor: &'static Reactor,
+    source: Arc<dyn AsFd + Send + Sync>,
+    token: u64,
+}
+
+impl Watch {
+    /// Chooses which kinds of readiness call back. Errors and hang-ups always do.
+    pub(crate) fn set_interest(&self, interest: EventFlags) -> io::Result<()> {
+        let token = EventData::new_u64(self.token);
+        Ok(epoll::modify(&self.reactor.epoll, self.source.as_fd(), token, interest)?)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // This fails only if adding it did.
+        let _ = epoll::delete(&self.reactor.epoll, self.source.as_fd());
+        let callback = self.reactor.callbacks.lock().remove(&self.token);
+        drop(callback);
+    }
+}

@@ -1,0 +1,307 @@
+//! Requests that own their memory.
+
+use smallvec::SmallVec;
+
+use super::Refusal;
+use crate::completion::Held;
+use crate::raw::{self, AtomicTarget, DatagramTarget, MemoryTarget};
+use crate::{
+    Access, AddressHandle, CompletionOpcode, ProtectionDomain, RemoteAddress, Slice, Slices,
+};
+
+c_enum! {
+    /// What a request of the send queue does (`ibv_wr_opcode`).
+    Opcode {
+        /// Write to remote memory.
+        Write = 0,
+        /// Write, then complete one of the peer's receives with immediate data.
+        WriteWithImmediate = 1,
+        /// Send a message into one of the peer's receives.
+        Send = 2,
+        /// Send a message with immediate data.
+        SendWithImmediate = 3,
+        /// Read from remote memory.
+        Read = 4,
+        /// Compare and swap a remote word.
+        CompareAndSwap = 5,
+        /// Fetch and add to a remote word.
+        FetchAndAdd = 6,
+    }
+}
+
+impl Opcode {
+    pub(crate) fn is_send(self) -> bool {
+        matches!(self, Self::Send | Self::SendWithImmediate)
+    }
+
+    pub(crate) fn is_atomic(self) -> bool {
+        matches!(self, Self::CompareAndSwap | Self::FetchAndAdd)
+    }
+
+    pub(crate) fn has_immediate(self) -> bool {
+        matches!(self, Self::SendWithImmediate | Self::WriteWithImmediate)
+    }
+
+    /// Whether the peer answers with data, which lands in the request's memory.
+    pub(crate) fn fetches(self) -> bool {
+        self == Self::Read || self.is_atomic()
+    }
+
+    /// The right that it needs on the peer's memory.
+    pub(crate) fn remote_access(self) -> Access {
+        match self {
+            Self::Send | Self::SendWithImmediate => Access::empty(),
+            Self::Write | Self::WriteWithImmediate => Access::REMOTE_WRITE,
+            Self::Read => Access::REMOTE_READ,
+            Self::CompareAndSwap | Self::FetchAndAdd => Access::REMOTE_ATOMIC,
+        }
+    }
+
+    pub(crate) fn completion(self) -> CompletionOpcode {
+        match self {
+            Self::Write | Self::WriteWithImmediate => CompletionOpcode::Write,
+            Self::Send | Self::SendWithImmediate => CompletionOpcode::Send,
+            Self::Read => CompletionOpcode::Read,
+            Self::CompareAndSwap => CompletionOpcode::CompareAndSwap,
+            Self::FetchAndAdd => CompletionOpcode::FetchAndAdd,
+        }
+    }
+}
+
+bitflags::bitflags! {
+    /// How a request of the send queue is carried out (`ibv_send_flags`).
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct SendFlags: u32 {
+        /// It starts only once earlier reads and atomic operations have finished.
+        const FENCE = 1;
+        /// It completes visibly even if it succeeds.
+        const SIGNALED = 1 << 1;
+        /// It wakes a peer that asked only for solicited completions.
+        const SOLICITED = 1 << 2;
+        /// Its bytes are copied while it is posted.
+        const INLINE = 1 << 3;
+    }
+}
+
+/// A request for the send queue. It is signalled and has id 0 until told otherwise. `Send` and `Sync`.
+#[derive(Debug)]
+#[must_use = "a request does nothing until it is posted"]
+pub struct SendRequest {
+    id: u64,
+    opcode: Opcode,
+    flags: SendFlags,
+    immediate: u32,
+    /// For a datagram, the queue pair's number and its queue key.
+    remote: RemoteAddress,
+    operands: [u64; 2],
+    destination: Option<AddressHandle>,
+    slices: Slices,
+}
+
+impl SendRequest {
+    fn new(opcode: Opcode, slices: impl Into<Slices>, remote: RemoteAddress) -> Self {
+        let (flags, slices) = (SendFlags::SIGNALED, slices.into());
+        Self {
+            id: 0,
+            opcode,
+            flags,
+            immediate: 0,
+            remote,
+            operands: [0; 2],
+            destination: None,
+            slices,
+        }
+    }
+
+    /// Sends `from` into the peer's next receive.
+    pub fn send(from: impl Into<Slices>) -> Self {
+        Self::new(Opcode::Send, from, RemoteAddress::default())
+    }
+
+    /// Sends `from`, with a number that shows in the receive's completion.
+    pub fn send_with_immediate(from: impl Into<Slices>, immediate: u32) -> Self {
+        Self { opcode: Opcode::SendWithImmediate, immediate, ..Self::send(from) }
+    }
+
+    /// Writes `from` to the peer's memory.
+    pub fn write(from: impl Into<Slices>, to: RemoteAddress) -> Self {
+        Self::new(Opcode::Write, from, to)
+    }
+
+    /// Writes `from`, then completes the peer's next receive with a number.
+    pub fn write_with_immediate(
+        from: impl Into<Slices>,
+        to: RemoteAddress,
+        immediate: u32,
+    ) -> Self {
+        Self { immediate, ..Self::new(Opcode::WriteWithImmediate, from, to) }
+    }
+
+    /// Fills `into` from the peer's memory.
+    pub fn read(into: impl Into<Slices>, from: RemoteAddress) -> Self {
+        Self::new(Opcode::Read, into, from)
+    }
+
+    /// Replaces the peer's `word` if it equals `expected`. Its earlier value lands in the 8 bytes of `old`.
+    pub fn compare_and_swap(old: Slice, word: RemoteAddress, expected: u64, new: u64) -> Self {
+        Self { operands: [expected, new], ..Self::new(Opcode::CompareAndSwap, old, word) }
+    }
+
+    /// Adds to the peer's `word`. Its earlier value lands in the 8 bytes of `old`.
+    pub fn fetch_and_add(old: Slice, word: RemoteAddress, addend: u64) -> Self {
+        Self { operands: [addend, 0], ..Self::new(Opcode::FetchAndAdd, old, word) }
+    }
+
+    /// Addresses a send on a datagram queue pair.
+    pub fn to(self, port: &AddressHandle, queue_pair: u32, queue_key: u32) -> Self {
+        let remote = RemoteAddress { address: queue_pair.into(), key: queue_key };
+        Self { destination: Some(port.clone()), remote, ..self }
+    }
+
+    /// Sets the id that comes back in the completion.
+    pub fn id(self, id: u64) -> Self {
+        Self { id, ..self }
+    }
+
+    /// Replaces the flags. Without `SIGNALED`, the slices come back with a later completion.
+    pub fn flags(self, flags: SendFlags) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// Takes the slices back from a request that was not posted.
+    pub fn into_slices(self) -> Slices {
+        self.slices
+    }
+
+    pub(super) fn destination(&self) -> Option<&AddressHandle> {
+        self.destination.as_ref()
+    }
+}
+
+/// A buffer for the next message to arrive. It has id 0 until told otherwise. `Send` and `Sync`.
+#[derive(Debug)]
+#[must_use = "a request does nothing until it is posted"]
+pub struct ReceiveRequest {
+    id: u64,
+    slices: Slices,
+}
+
+impl ReceiveRequest {
+    /// Receives into `slices`, filling them in order.
+    pub fn new(slices: impl Into<Slices>) -> Self {
+        Self { id: 0, slices: slices.into() }
+    }
+
+    /// Sets the id that comes back in the completion.
+    pub fn id(self, id: u64) -> Self {
+        Self { id, ..self }
+    }
+
+    /// Takes the slices back from a request that was not posted.
+    pub fn into_slices(self) -> Slices {
+        self.slices
+    }
+}
+
+/// A request that owns its memory, and can be described to a device.
+pub(crate) trait Owning {
+    type Raw;
+
+    fn slices(&self) -> &[Slice];
+    fn describe(&self, ticket: u64, elements: &[raw::Element], next: *const Self::Raw)
+    -> Self::Raw;
+    fn into_held(self) -> Held;
+}
+
+impl Owning for SendRequest {
+    type Raw = raw::SendRequest;
+
+    fn slices(&self) -> &[Slice] {
+        &self.slices
+    }
+
+    #[inline]
+    fn describe(
+        &self,
+        ticket: u64,
+        elements: &[raw::Element],
+        next: *const Self::Raw,
+    ) -> Self::Raw {
+        let mut raw = raw::SendRequest {
+            id: ticket,
+            next,
+            elements: elements.as_ptr(),
+            element_count: elements.len() as u32,
+            opcode: self.opcode.code(),
+            flags: self.flags.bits(),
+            immediate: self.immediate.to_be(),
+            ..Default::default()
+        };
+        let (RemoteAddress { address, key }, [compare_or_add, swap]) = (self.remote, self.operands);
+        match &self.destination {
+            Some(port) => {
+                let (address_handle, queue_pair) = (port.as_raw(), address as u32);
+                raw.target.datagram = DatagramTarget { address_handle, queue_pair, queue_key: key };
+            }
+            None if self.opcode.is_atomic() => {
+                raw.target.atomic = AtomicTarget { address, compare_or_add, swap, key }
+            }
+            None => raw.target.memory = MemoryTarget { address, key },
+        }
+        raw
+    }
+
+    #[inline]
+    fn into_held(self) -> Held {
+        let Self { id, opcode, slices, destination, .. } = self;
+        Held { id, opcode: opcode.completion(), slices, _destination: destination }
+    }
+}
+
+impl Owning for ReceiveRequest {
+    type Raw = raw::ReceiveRequest;
+
+    fn slices(&self) -> &[Slice] {
+        &self.slices
+    }
+
+    #[inline]
+    fn describe(
+        &self,
+        ticket: u64,
+        elements: &[raw::Element],
+        next: *const Self::Raw,
+    ) -> Self::Raw {
+        raw::ReceiveRequest {
+            id: ticket,
+            next,
+            elements: elements.as_ptr(),
+            element_count: elements.len() as u32,
+        }
+    }
+
+    #[inline]
+    fn into_held(self) -> Held {
+        Held {
+            id: self.id,
+            opcode: CompletionOpcode::Receive,
+            slices: self.slices,
+            _destination: None,
+        }
+    }
+}
+
+pub(crate) type Elements = SmallVec<[raw::Element; 4]>;
+
+/// Describes `slices`, leaving out empty ones: some adapters take a length of zero to mean 2 GiB.
+#[inline]
+pub(crate) fn gather(slices: &[Slice], domain: &ProtectionDomain) -> Result<Elements, Refusal> {
+    let mut elements = Elements::new();
+    for slice in slices.iter().filter(|slice| !slice.is_empty()) {
+        if slice.region().domain() != domain {
+            return Err(Refusal::ForeignDomain);
+        }
+        elements.push(slice.element().ok_or(Refusal::Malformed)?);
+    }
+    Ok(elements)
+}

@@ -1,0 +1,359 @@
+//! One connection over shared memory: doorbells, and how it ends.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::fence;
+
+use zerocopy::FromBytes;
+
+use super::requester::Requester;
+use super::responder::Responder;
+use super::ring::Corrupt;
+use super::segment::{Segment, Side, Status as Shared};
+use super::socket::{Received, Socket};
+use super::wire::{DOORBELL, Offer};
+use crate::engine::{Link, QueuePair, Queues};
+use crate::os::Watch;
+use crate::{Access, AsyncEventKind, Status};
+
+/// Bits of `wake_for`: a new frame, and a frame of its own that was consumed.
+const FRAMES: u32 = 1;
+const ACKNOWLEDGEMENTS: u32 = 2;
+
+/// Values of `ended`. Any other is the status that the peer's oldest request fails with.
+const OPEN: u32 = 0;
+const DISCONNECTED: u32 = u32::MAX;
+
+/// Why a connection cannot go on.
+pub(super) enum Fault {
+    /// This side's oldest request fails.
+    Own(Status),
+    /// The peer's oldest request is refused, which fails this side too.
+    Refusal(Status),
+    /// The receive that is being filled cannot take the peer's message.
+    BadReceive {
+        own: Status,
+        theirs: Status,
+    },
+    Corrupt,
+}
+
+impl From<Corrupt> for Fault {
+    fn from(_: Corrupt) -> Self {
+        Self::Corrupt
+    }
+}
+
+pub(super) struct ShmLink {
+    requester: Requester,
+    responder: Responder,
+    segment: Segment,
+    own: Side,
+    peer: Side,
+    /// Two ends of one socket if the queue pair is its own peer, and otherwise the same.
+    outgoing: Arc<Socket>,
+    incoming: Arc<Socket>,
+    /// `None` once the socket has ended.
+    watch: Option<Watch>,
+    stopped: bool,
+    /// The sum of the peer's counters at the last tick.
+    peer_activity: u64,
+}
+
+impl ShmLink {
+    pub(super) fn open(
+        queue_pair: &Arc<QueuePair>,
+        socket: Arc<Socket>,
+        segment: Segment,
+        own: Side,
+    ) -> io::Result<Box<dyn Link>> {
+        let peer = match own {
+            Side::Caller => Side::Callee,
+            Side::Callee => Side::Caller,
+        };
+        Self::between(queue_pair, (Arc::clone(&socket), socket), segment, (own, peer))
+    }
+
+    pub(super) fn looped(
+        queue_pair: &Arc<QueuePair>,
+        segment: Segment,
+    ) -> io::Result<Box<dyn Link>> {
+        let (outgoing, incoming) = Socket::pair()?;
+        Self::between(
+            queue_pair,
+            (Arc::new(outgoing), Arc::new(incoming)),
+            segment,
+            (Side::Caller, Side::Caller),
+        )
+    }
+
+    fn between(
+        queue_pair: &Arc<QueuePair>,
+        (outgoing, incoming): (Arc<Socket>, Arc<Socket>),
+        segment: Segment,
+        (own, peer): (Side, Side),
+    ) -> io::Result<Box<dyn Link>> {
+        Ok(Box::new(Self {
+            watch: Some(queue_pair.watch(incoming.clone())?),
+            requester: Requester::new(segment.requests(own), segment.responses(peer)),
+            responder: Responder::new(
+                segment.requests(peer),
+                segment.responses(own),
+                Arc::clone(&outgoing),
+            ),
+            segment,
+            own,
+            peer,
+            outgoing,
+            incoming,
+            stopped: false,
+            peer_activity: 0,
+        }))
+    }
+
+    #[inline]
+    fn own(&self) -> &Shared {
+        self.segment.status(self.own)
+    }
+
+    #[inline]
+    fn peer(&self) -> &Shared {
+        self.segment.status(self.peer)
+    }
+
+    #[inline]
+    fn published(&self) -> u64 {
+        self.requester.published() + self.responder.published()
+    }
+
+    /// Rings if the peer is parked and wants to hear of `news`. The fence pairs with that in `park`:
+    /// either the peer sees what was stored before, or this side sees that it is parked.
+    #[inline]
+    fn ring(&self, news: u32) {
+        fence(SeqCst);
+        let wake_for = &self.peer().wake_for;
+        if wake_for.load(Relaxed) & news != 0 && wake_for.swap(0, Relaxed) != 0 {
+            // A full socket will wake the peer anyway, and a closed one shows as its end.
+            let _ = self.outgoing.send(&DOORBELL, None);
+        }
+    }
+
+    /// The remote operations that may bypass the peer.
+    #[inline]
+    fn peer_access(&self) -> Access {
+        Access::from_bits_retain(self.peer().access.load(Relaxed))
+    }
+
+    #[inline]
+    fn exchange(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
+        // Read first: whatever the peer did before it ended is then visible below.
+        let ended = self.peer().ended.load(Acquire);
+        if ended != OPEN || self.watch.is_none() {
+            return self.wind_down(queues, ended);
+        }
+        let before = self.published();
+        let mut moved = self.serve(queues)?;
+        if !queues.sends.is_empty() {
+            let access = self.peer_access();
+            moved |=
+                self.requester.settle(queues, false)? | self.requester.issue(queues, access)?;
+        }
+        if moved {
+            self.ring(if self.published() == before { ACKNOWLEDGEMENTS } else { FRAMES });
+        }
+        Ok(moved)
+    }
+
+    /// A sender that runs out of patience fails alone: as on InfiniBand, this side carries on.
+    #[inline]
+    fn serve(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
+        match self.responder.serve(queues) {
+            Err(Fault::Refusal(status @ Status::ReceiverNotReady)) => {
+                self.refuse(status.code());
+                Ok(true)
+            }
+            served => served,
+        }
+    }
+
+    /// Takes what a peer that has ended or died left behind, and then fails what it never will finish.
+    #[cold]
+    fn wind_down(&mut self, queues: &mut Queues, ended: u32) -> Result<bool, Fault> {
+        let gone = self.peer().closed.load(Acquire) != 0 || self.watch.is_none();
+        let moved = self.serve(queues)? | self.requester.settle(queues, true)?;
+        let refusal = Status::from_code(ended).filter(|status| *status != Status::Success);
+        let managed_end = gone && queues.is_managed();
+        if !queues.sends.is_empty() && (refusal.is_some() || !managed_end) {
+            return Err(Fault::Own(refusal.unwrap_or(Status::RetriesExceeded)));
+        }
+        if managed_end {
+            self.hang_up(queues);
+        }
+        Ok(moved || managed_end)
+    }
+
+    fn hang_up(&mut self, queues: &mut Queues) {
+        let orderly = self.peer().closed.load(Acquire) != 0;
+        self.stopped = true;
+        queues.hang_up(if orderly { 0 } else { libc::ECONNRESET });
+    }
+
+    #[cold]
+    fn fail(&mut self, queues: &mut Queues, fault: Fault) {
+        let (own, theirs) = match fault {
+            Fault::Own(status) => (status, Status::RetriesExceeded),
+            Fault::Refusal(theirs) | Fault::BadReceive { theirs, .. } => {
+                self.settle_last(queues);
+                (Status::Flushed, theirs)
+            }
+            Fault::Corrupt => {
+                queues.raise(
+                    AsyncEventKind::QueuePairFatal,
+                    "the connection's shared memory is corrupt",
+                );
+                (Status::BadResponse, Status::RemoteOperationError)
+            }
+        };
+        // The peer learns first, since this side may exit on seeing a completion.
+        self.end(theirs.code());
+        if let Fault::BadReceive { own, .. } = fault {
+            queues.receives.fail(own);
+        }
+        queues.fail(own);
+        if matches!(fault, Fault::Corrupt) && queues.is_managed() {
+            queues.hang_up(libc::EPROTO);
+        } else {
+            self.notice_end(queues);
+        }
+    }
+
+    fn settle_last(&mut self, queues: &mut Queues) {
+        // The queue pair is failing anyway, and a second fault would add nothing.
+        let _ = self.requester.settle(queues, true);
+    }
+
+    /// A failed connection still reports that its peer has gone.
+    fn notice_end(&mut self, queues: &mut Queues) {
+        if self.watch.is_none() && queues.is_managed() {
+            self.hang_up(queues);
+        }
+    }
+
+    fn end(&mut self, why: u32) {
+        self.stopped = true;
+        self.refuse(why);
+    }
+
+    /// The first reason stands, since the peer may not have read it yet.
+    fn refuse(&self, why: u32) {
+        let _ = self.own().ended.compare_exchange(OPEN, why, Release, Relaxed);
+        self.own().access.store(0, Relaxed);
+        self.ring(FRAMES);
+    }
+
+    fn absorb(&mut self, queues: &mut Queues, outcome: Result<bool, Fault>) -> bool {
+        outcome.unwrap_or_else(|fault| {
+            self.fail(queues, fault);
+            true
+        })
+    }
+}
+
+impl Link for ShmLink {
+    fn transmit(&mut self, queues: &mut Queues) {
+        if self.peer().ended.load(Relaxed) != OPEN || self.watch.is_none() {
+            self.drive(queues);
+            return;
+        }
+        let (before, access) = (self.requester.published(), self.peer_access());
+        let outcome = self.requester.issue(queues, access);
+        if self.requester.published() != before {
+            self.ring(FRAMES);
+        }
+        self.absorb(queues, outcome);
+    }
+
+    fn drive(&mut self, queues: &mut Queues) -> bool {
+        if self.stopped {
+            return false;
+        }
+        let outcome = self.exchange(queues);
+        self.absorb(queues, outcome)
+    }
+
+    fn park(&mut self, queues: &Queues) {
+        let waiting = queues.sends.awaits_peer() || self.responder.awaits_room();
+        self.own()
+            .wake_for
+            .store(if waiting { FRAMES | ACKNOWLEDGEMENTS } else { FRAMES }, Relaxed);
+        fence(SeqCst);
+    }
+
+    fn unpark(&mut self) {
+        self.own().wake_for.store(0, Relaxed);
+    }
+
+    fn reconfigure(&mut self, queues: &Queues) {
+        if self.own().ended.load(Relaxed) == OPEN {
+            let fetching = if queues.terms.responder_resources > 0 {
+                Access::all()
+            } else {
+                Access::REMOTE_WRITE
+            };
+            self.own().access.store((queues.access & fetching).bits(), Relaxed);
+        }
+    }
+
+    fn attend(&mut self, queues: &mut Queues) {
+        const MOST_MESSAGES: usize = 64;
+        let mut buffer = [0; size_of::<Offer>()];
+        for _ in 0..MOST_MESSAGES {
+            match self.incoming.receive(&mut buffer) {
+                Received::Nothing => break,
+                Received::End => {
+                    self.watch = None;
+                    break;
+                }
+                Received::Message(bytes, file) => {
+                    if let (Ok(offer), Some(file)) = (Offer::read_from_bytes(bytes), file)
+                        && let Err(cause) = self.requester.windows.open(offer, &file)
+                    {
+                        tracing::debug!("a region of the peer's stays unmapped: {cause}");
+                    }
+                }
+            }
+        }
+        if self.stopped {
+            self.notice_end(queues);
+        }
+    }
+
+    fn stop(&mut self, queues: &mut Queues, disconnecting: bool) {
+        if !self.stopped {
+            self.settle_last(queues);
+        }
+        self.own().closed.store(disconnecting.into(), Release);
+        self.end(if disconnecting { DISCONNECTED } else { Status::RetriesExceeded.code() });
+    }
+
+    fn needs_tick(&self) -> bool {
+        !self.stopped && (self.requester.holds_bulk_pages() || self.responder.needs_tick())
+    }
+
+    fn tick(&mut self, queues: &mut Queues) -> bool {
+        if self.stopped {
+            return false;
+        }
+        if self.responder.is_starved() {
+            self.own().heartbeat.fetch_add(1, Relaxed);
+        }
+        let outcome = self.responder.tick().and(self.requester.tick(queues));
+        let activity = outcome
+            .as_ref()
+            .map_or(0, |consumed| consumed + u64::from(self.peer().heartbeat.load(Relaxed)));
+        self.absorb(queues, outcome.map(|_| true));
+        self.ring(ACKNOWLEDGEMENTS);
+        std::mem::replace(&mut self.peer_activity, activity) != activity
+    }
+}

@@ -1,0 +1,199 @@
+//! Issues this side's requests, and completes them as the peer finishes them.
+
+use zerocopy::IntoBytes;
+
+use super::direct::{Window, Windows};
+use super::link::Fault;
+use super::ring::{Consumer, FRAGMENT, Header, Producer};
+use super::segment::{Lane, SLOTS};
+use crate::engine::{Keys, Queues, Request, Span, Violation};
+use crate::{Access, Opcode, SendFlags, Status};
+
+/// Bits of a header's flags. `PLACED` marks a write whose bytes went directly.
+pub(super) const SOLICITED: u8 = 1;
+pub(super) const PLACED: u8 = 2;
+
+/// Above this size, a direct copy is worth waiting for the ring to drain.
+const WORTH_WAITING: usize = 8 << 10;
+
+const UNUSABLE_MEMORY: Fault = Fault::Own(Status::LocalProtectionError);
+
+pub(super) struct Requester {
+    requests: Producer,
+    responses: Consumer,
+    pub(super) windows: Windows,
+}
+
+/// How far a request got.
+enum Step {
+    Blocked,
+    Partial,
+    Issued,
+    Done,
+}
+
+impl Requester {
+    pub(super) fn new(requests: Lane, responses: Lane) -> Self {
+        Self {
+            requests: Producer::new(requests),
+            responses: Consumer::new(responses),
+            windows: Windows::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn published(&self) -> u64 {
+        self.requests.produced()
+    }
+
+    pub(super) fn holds_bulk_pages(&self) -> bool {
+        self.requests.holds_bulk_pages()
+    }
+
+    /// Returns a number that grows as the peer works on this side's requests.
+    pub(super) fn tick(&mut self, queues: &mut Queues) -> Result<u64, Fault> {
+        self.settle(queues, true)?;
+        self.requests.release_if_idle()?;
+        Ok(self.requests.consumed()? + self.responses.consumed())
+    }
+
+    /// Completes what the peer has finished. Unless `thorough`, it looks only if that would show,
+    /// since looking makes the peer's next acknowledgement slower.
+    #[inline]
+    pub(super) fn settle(&mut self, queues: &mut Queues, thorough: bool) -> Result<bool, Fault> {
+        let Queues { sends, keys, .. } = queues;
+        let mut moved = false;
+        if sends.in_flight() > 0 && (thorough || sends.awaits_peer()) {
+            // Read before the responses, so that every response that it covers is seen below.
+            let consumed = self.requests.consumed()?;
+            for _ in 0..SLOTS + sends.in_flight() {
+                let Some(oldest) = sends.oldest() else { break };
+                if oldest.opcode.fetches() {
+                    let Some((_, payload)) = self.responses.peek()? else { break };
+                    if payload.len() > oldest.len - oldest.moved {
+                        return Err(Fault::Corrupt);
+                    }
+                    oldest.scatter(keys, payload).map_err(|_| UNUSABLE_MEMORY)?;
+                    self.responses.advance();
+                    if oldest.moved == oldest.len {
+                        sends.retire(Status::Success);
+                    }
+                } else if oldest.mark <= consumed {
+                    sends.retire(Status::Success);
+                } else {
+                    break;
+                }
+                moved = true;
+            }
+        }
+        sends.due_failure().map_or(Ok(moved), |status| Err(Fault::Own(status)))
+    }
+
+    /// Issues what it can, up to one ring's worth. `direct` is what may bypass the peer.
+    #[inline]
+    pub(super) fn issue(&mut self, queues: &mut Queues, direct: Access) -> Result<bool, Fault> {
+        let mut moved = false;
+        for _ in 0..SLOTS {
+            let (alone, rnr_retry) = (queues.sends.in_flight() == 0, queues.terms.rnr_retry);
+            let Some(request) = queues.sends.next() else { break };
+            match self.step(request, &mut queues.keys, direct, alone, rnr_retry) {
+                Ok(Step::Blocked) => break,
+                Ok(Step::Partial) => {}
+                Ok(Step::Issued) => queues.sends.mark_issued(),
+                Ok(Step::Done) => queues.sends.retire(Status::Success),
+                Err(Fault::Own(status)) => queues.sends.mark_failed(status),
+                Err(fault) => return Err(fault),
+            }
+            moved = true;
+        }
+        queues.sends.due_failure().map_or(Ok(moved), |status| Err(Fault::Own(status)))
+    }
+
+    /// A request may go directly only when it is `alone`, or it would overtake those in the ring.
+    #[inline]
+    fn step(
+        &mut self,
+        request: &mut Request,
+        keys: &mut Keys,
+        direct: Access,
+        alone: bool,
+        rnr_retry: u8,
+    ) -> Result<Step, Fault> {
+        let mut header = Header {
+            opcode: request.opcode.code() as u8,
+            flags: if request.flags.contains(SendFlags::SOLICITED) { SOLICITED } else { 0 },
+            rnr_retry: rnr_retry.into(),
+            total: request.len as u32,
+            immediate: request.immediate,
+            key: request.remote.key,
+            address: request.remote.address,
+            ..Header::default()
+        };
+        let (starting, needed) = (request.moved == 0, request.opcode.remote_access());
+        if starting && (request.len > FRAGMENT || request.opcode.fetches()) {
+            request.check(keys).map_err(|_| UNUSABLE_MEMORY)?;
+        }
+        if starting
+            && direct.intersects(needed)
+            && let Some((window, target)) = self.windows.find(request.remote, request.len, needed)
+        {
+            if !alone && request.len > WORTH_WAITING {
+                return Ok(Step::Blocked);
+            }
+            if alone && copy_directly(request, keys, window, target)? {
+                if !request.opcode.has_immediate() {
+                    return Ok(Step::Done);
+                }
+                header.flags |= PLACED;
+            }
+        }
+        self.push(request, keys, header)
+    }
+
+    #[inline]
+    fn push(
+        &mut self,
+        request: &mut Request,
+        keys: &mut Keys,
+        header: Header,
+    ) -> Result<Step, Fault> {
+        let pushed = if request.opcode.fetches() {
+            let mut operands = request.operands;
+            let operands = Span::of(operands.as_mut_bytes());
+            self.requests.push(header, operands.len(), |room| {
+                room.copy_from(operands).map_err(|_| Fault::Corrupt)
+            })?
+        } else {
+            let len = FRAGMENT.min(request.len - request.moved);
+            self.requests
+                .push(header, len, |room| request.gather(keys, room).map_err(|_| UNUSABLE_MEMORY))?
+        };
+        request.mark = self.requests.produced();
+        Ok(match (pushed, request.opcode.fetches() || request.moved == request.len) {
+            (false, _) => Step::Blocked,
+            (true, false) => Step::Partial,
+            (true, true) => Step::Issued,
+        })
+    }
+}
+
+/// Returns `false` if the request is one for the peer to refuse.
+#[inline]
+fn copy_directly(
+    request: &mut Request,
+    keys: &mut Keys,
+    window: &Window,
+    target: Span<'_>,
+) -> Result<bool, Fault> {
+    let copied: Result<(), Violation> = match request.opcode {
+        Opcode::Read => request.scatter(keys, target),
+        opcode if opcode.is_atomic() => {
+            let Some(word) = target.word() else { return Ok(false) };
+            let mut old = opcode.apply(word, request.operands);
+            request.scatter(keys, Span::of(old.as_mut_bytes()))
+        }
+        _ => request.place(keys, target),
+    };
+    copied.map_err(|_| UNUSABLE_MEMORY)?;
+    if window.is_live() { Ok(true) } else { Err(Fault::Own(Status::RemoteAccessError)) }
+}
