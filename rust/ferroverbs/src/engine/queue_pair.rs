@@ -184,6 +184,7 @@ impl Handle {
                 reporter: None,
                 hung_up: false,
                 id: plan.id,
+                number,
                 events: Arc::clone(&domain.events),
             };
             QueuePair {

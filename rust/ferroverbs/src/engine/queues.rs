@@ -34,6 +34,7 @@ pub(crate) struct Queues {
     /// The connection is over, so its link can go.
     pub(super) hung_up: bool,
     pub(super) id: ResourceId,
+    pub(super) number: u32,
     pub(super) events: Arc<AsyncEvents>,
 }
 
@@ -57,8 +58,8 @@ impl Queues {
         self.keys.span(at.key, at.address, len, needed)
     }
 
-    pub(crate) fn raise(&self, kind: AsyncEventKind, cause: impl ToString) {
-        self.events.raise(kind, self.id, Some(cause.to_string()));
+    pub(crate) fn raise(&self, kind: AsyncEventKind, cause: impl std::fmt::Display) {
+        self.events.raise(kind, self.id, Some(format!("queue pair {}: {cause}", self.number)));
     }
 
     /// Enters the error state: the oldest request of the send queue ends with `status`, and all

@@ -13,7 +13,7 @@ use socket2::SockAddr;
 use super::manager::{Id, manages_connections};
 use super::queue_pair::QueuePair;
 use super::{blank, check};
-use crate::cm::{ConnectionParameters, Reporter};
+use crate::cm::{ConnectionParameters, EventKind, Report, Reporter};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::{Context, Error, ErrorKind, Result};
 
@@ -109,7 +109,13 @@ impl provider::Connector for Connector {
     }
 
     fn bind(&self, address: SocketAddr) -> Result<()> {
-        bind(&self.id, address)?;
+        // The address is known to be this host's. The kernel answers so when a wildcard holds the port.
+        bind(&self.id, address).map_err(|error| match error.errno() {
+            libc::EADDRNOTAVAIL if address.port() != 0 => {
+                Error::system("bind", rustix::io::Errno::ADDRINUSE)
+            }
+            _ => error,
+        })?;
         if !address.ip().is_unspecified() && !self.reporter.allows(self.id.device_name().as_deref())
         {
             return Err(Error::new(
@@ -173,7 +179,14 @@ impl provider::Connector for Connector {
     }
 
     fn connect(&self, parameters: &ConnectionParameters) -> Result<()> {
-        self.shake_hands("connect", parameters, sys::rdma_connect)
+        match self.shake_hands("connect", parameters, sys::rdma_connect) {
+            // Soft-iWARP learns this during the call, where adapters report an event.
+            Err(error) if error.errno() == libc::ECONNREFUSED => {
+                self.reporter.report(Report::new(EventKind::Rejected, -libc::ECONNREFUSED));
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn accept(&self, parameters: &ConnectionParameters) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Protection domains on an adapter, with their regions, address handles and shared queues.
 
 use std::ffi::c_void;
-use std::ptr::{from_ref, null_mut};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use rdma_sys as sys;
 use rustix::process::{Resource, getrlimit};
 
-use super::queue_pair::{QueuePair, stopped};
+use super::queue_pair::{QueuePair, post_receives};
 use super::{Native, blank, check, released};
 use crate::memory::Memory;
 use crate::provider::{self, Post, QueuePairPlan};
@@ -85,9 +85,9 @@ impl provider::Domain for Domain {
         let mut wanted = sys::ibv_srq_init_attr { srq_context: id.0 as *mut c_void, attr };
         // SAFETY: the domain exists.
         let created = unsafe { sys::ibv_create_srq(self.native.get(), &mut wanted) };
-        Ok(Box::new(SharedQueue(
-            Native::new("create shared receive queue", created).map_err(explain_pinning)?,
-        )))
+        let native =
+            Native::new("create shared receive queue", created).map_err(explain_pinning)?;
+        Ok(Box::new(SharedQueue { native, granted: wanted.attr, limit: AtomicU32::new(0) }))
     }
 
     fn create_address_handle(
@@ -163,32 +163,33 @@ impl Drop for AddressHandle {
     }
 }
 
-pub(super) struct SharedQueue(pub(super) Native<sys::ibv_srq>);
+pub(super) struct SharedQueue {
+    pub(super) native: Native<sys::ibv_srq>,
+    /// What is known without asking, for drivers that answer no query.
+    granted: sys::ibv_srq_attr,
+    limit: AtomicU32,
+}
 
 impl Post<raw::ReceiveRequest> for SharedQueue {
     unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
-        let mut refused = null_mut();
         // SAFETY: the caller promises a valid list, which has the C layout and is only read.
         unsafe {
-            match sys::ibv_post_srq_recv(
-                self.0.get(),
-                from_ref(first).cast_mut().cast(),
-                &mut refused,
-            ) {
-                0 => Ok(()),
-                errno => Err(stopped(first, refused.cast(), errno)),
-            }
+            post_receives(first, |list, refused| {
+                sys::ibv_post_srq_recv(self.native.get(), list, refused)
+            })
         }
     }
 }
 
 impl provider::SharedQueue for SharedQueue {
     fn query(&self) -> Result<SharedReceiveQueueAttributes> {
-        let mut found = sys::ibv_srq_attr { max_wr: 0, max_sge: 0, srq_limit: 0 };
+        let mut found =
+            sys::ibv_srq_attr { srq_limit: self.limit.load(Ordering::Relaxed), ..self.granted };
         // SAFETY: the queue exists.
-        check("query shared receive queue", unsafe {
-            sys::ibv_query_srq(self.0.get(), &mut found)
-        })?;
+        match unsafe { sys::ibv_query_srq(self.native.get(), &mut found) } {
+            libc::EOPNOTSUPP => {}
+            returned => check("query shared receive queue", returned)?,
+        }
         Ok(SharedReceiveQueueAttributes {
             depth: found.max_wr,
             elements: found.max_sge,
@@ -197,18 +198,22 @@ impl provider::SharedQueue for SharedQueue {
     }
 
     fn set_limit(&self, limit: u32) -> Result<()> {
-        let mut change = sys::ibv_srq_attr { max_wr: 0, max_sge: 0, srq_limit: limit };
+        let mut change = sys::ibv_srq_attr { srq_limit: limit, ..self.granted };
         let mask = sys::ibv_srq_attr_mask::IBV_SRQ_LIMIT.0 as i32;
         // SAFETY: the queue exists.
         check("arm shared receive queue", unsafe {
-            sys::ibv_modify_srq(self.0.get(), &mut change, mask)
-        })
+            sys::ibv_modify_srq(self.native.get(), &mut change, mask)
+        })?;
+        self.limit.store(limit, Ordering::Relaxed);
+        Ok(())
     }
 }
 
 impl Drop for SharedQueue {
     fn drop(&mut self) {
         // SAFETY: its queue pairs keep it alive, so none is left.
-        released("destroy shared receive queue", unsafe { sys::ibv_destroy_srq(self.0.get()) });
+        released("destroy shared receive queue", unsafe {
+            sys::ibv_destroy_srq(self.native.get())
+        });
     }
 }

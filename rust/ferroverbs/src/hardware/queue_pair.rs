@@ -42,7 +42,7 @@ impl QueuePair {
         wanted.send_cq = own::<CompletionQueue>(plan.send_queue).native.get();
         wanted.recv_cq = own::<CompletionQueue>(plan.receive_queue).native.get();
         wanted.srq =
-            plan.shared_queue.map_or(null_mut(), |queue| own::<SharedQueue>(queue).0.get());
+            plan.shared_queue.map_or(null_mut(), |queue| own::<SharedQueue>(queue).native.get());
         // Some drivers refuse a size of zero.
         let least_receive = plan.shared_queue.is_none().into();
         wanted.cap = sys::ibv_qp_cap {
@@ -110,7 +110,7 @@ impl QueuePair {
 /// # Safety
 /// The list from `first` on is valid.
 #[cold]
-pub(super) unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stopped {
+unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stopped {
     // SAFETY: the caller's promise.
     let index =
         unsafe { first.list() }.position(|request| std::ptr::eq(request, refused)).unwrap_or(0);
@@ -150,19 +150,45 @@ impl Post<raw::SendRequest> for QueuePair {
 impl Post<raw::ReceiveRequest> for QueuePair {
     unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::Init)?;
-        let mut refused = null_mut();
         // SAFETY: as for sends.
         unsafe {
-            match sys::ibv_post_recv(
-                self.native.get(),
-                from_ref(first).cast_mut().cast(),
-                &mut refused,
-            ) {
-                0 => Ok(()),
-                errno => Err(stopped(first, refused.cast(), errno)),
-            }
+            post_receives(first, |list, refused| {
+                sys::ibv_post_recv(self.native.get(), list, refused)
+            })
         }
     }
+}
+
+/// # Safety
+/// The list is valid, and `post` is one of the verbs that post receives.
+#[inline]
+pub(super) unsafe fn post_receives(
+    first: &raw::ReceiveRequest,
+    post: impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
+) -> Result<(), Stopped> {
+    let post_list = |list: &raw::ReceiveRequest| {
+        let mut refused = null_mut();
+        match post(from_ref(list).cast_mut().cast(), &mut refused) {
+            0 => Ok(()),
+            // SAFETY: the list is the caller's, or a lone copy from it.
+            errno => Err(unsafe { stopped(list, refused.cast(), errno) }),
+        }
+    };
+    post_list(first).or_else(|stop| {
+        if stop.reason != Refusal::Driver {
+            return Err(stop);
+        }
+        // Soft-iWARP refuses a receive with no elements, but takes one with an empty element.
+        let empty = raw::Element::default();
+        // SAFETY: the caller's promise.
+        unsafe { first.list() }.enumerate().skip(stop.index).try_for_each(|(index, request)| {
+            let mut request = request.alone();
+            if request.element_count == 0 {
+                (request.elements, request.element_count) = (&empty, 1);
+            }
+            post_list(&request).map_err(|stop| Stopped { index, ..stop })
+        })
+    })
 }
 
 /// Converts in both directions, so that each attribute is paired with its C field once.

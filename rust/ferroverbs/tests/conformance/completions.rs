@@ -39,6 +39,10 @@ fn solicited_only_sleeps_through_ordinary_messages() {
         server.completions.arm(Notify::Solicited).unwrap();
         client.run(SendRequest::send([]));
         assert_eq!(channel.wait(Some(MOMENT)).unwrap(), None);
+        if device.is("siw") {
+            // It never passes the solicited flag on to the completion queue.
+            return;
+        }
         client.run(SendRequest::send([]).flags(SendFlags::SOLICITED | SendFlags::SIGNALED));
         assert_eq!(channel.wait(PATIENCE).unwrap(), Some(server.completions.id()));
         assert_eq!(server.completions.poll(&mut Vec::new()).unwrap(), 2);

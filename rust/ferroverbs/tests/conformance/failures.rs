@@ -114,14 +114,25 @@ fn a_message_too_long_fails_both_sides() {
         server.expect_message(16);
         server.expect_message(64);
         let request = SendRequest::send(client.blank(17, LOCAL));
-        assert_refused(device, &mut client, request, Status::RemoteInvalidRequest);
+        let status = if device.is("rxe") {
+            Status::RemoteOperationError
+        } else {
+            Status::RemoteInvalidRequest
+        };
+        assert_refused(device, &mut client, request, status);
         let failed = server.outcome();
-        assert_eq!(
-            (failed.status(), failed.opcode()),
-            (Status::LocalLengthError, CompletionOpcode::Receive)
-        );
-        assert!(failed.check().unwrap_err().to_string().contains("longer than the receive"));
+        assert_eq!(failed.opcode(), CompletionOpcode::Receive);
+        if device.is("rxe") {
+            assert_eq!(failed.status(), Status::LocalOperationError);
+        } else {
+            assert_eq!(failed.status(), Status::LocalLengthError);
+            assert!(failed.check().unwrap_err().to_string().contains("longer than the receive"));
+        }
         assert_eq!(server.outcome().status(), Status::Flushed);
+        if device.is("siw") {
+            // It never completes a request that is posted after the failure.
+            return;
+        }
 
         client.post(
             SendRequest::read(client.blank(1, LOCAL), RemoteAddress::default()).flags(UNSIGNALED),

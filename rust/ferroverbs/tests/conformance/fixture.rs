@@ -99,9 +99,15 @@ impl Device {
         pair
     }
 
+    /// Whether this is one of the kernel's software drivers, `rxe` or `siw`, whose known departures
+    /// from the manual pages a test allows for.
+    pub(crate) fn is(&self, driver: &str) -> bool {
+        self.name().starts_with(driver)
+    }
+
     /// The kernel's Soft-iWARP can miss a frame that comes right after its handshake.
     pub(crate) fn let_settle(&self) {
-        if self.name().starts_with("siw") {
+        if self.is("siw") {
             std::thread::sleep(Duration::from_millis(100));
         }
     }

@@ -9,7 +9,8 @@ pub(crate) fn connect(device: &Device, queue_pair: &QueuePair, peer: u32, access
         .modify(&QueuePairAttributes::ready_to_receive(device.own_address(), peer, 100))
         .unwrap();
     let mut ready = QueuePairAttributes::ready_to_send(100);
-    ready.timeout = Some(17);
+    // Soft-RoCE takes a retry count of 7 to mean without limit.
+    (ready.timeout, ready.retry_count) = (Some(18), Some(4));
     queue_pair.modify(&ready).unwrap();
 }
 
@@ -62,7 +63,8 @@ fn queue_pairs_pass_through_every_state_and_start_again() {
                 );
                 exchange(domain, queue, &one, &other);
                 for state in [SendQueueDrained, ReadyToSend] {
-                    one.modify(&QueuePairAttributes::for_state(state)).unwrap();
+                    // A queue pair leaves the drained state only once the draining is over.
+                    eventually(|| one.modify(&QueuePairAttributes::for_state(state)).ok());
                     assert_eq!(one.state().unwrap(), state);
                 }
                 exchange(domain, queue, &one, &other);

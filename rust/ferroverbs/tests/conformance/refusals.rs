@@ -11,7 +11,7 @@ fn refusal(side: &Connection, request: SendRequest) -> Refusal {
 #[test]
 fn a_full_receive_queue_gives_the_request_back() {
     on_every_device(|device| {
-        let (client, _server) = device.pair_with(|options| options.limits.receive_depth = 7);
+        let (client, _server) = device.pair_with(|options| options.limits.receive_depth = 8);
         (0..client.queue_pair.limits().receive_depth).for_each(|_| client.expect_message(1));
         let refused = client
             .queue_pair
@@ -25,13 +25,14 @@ fn a_full_receive_queue_gives_the_request_back() {
 #[test]
 fn a_full_send_queue_frees_a_place_with_each_polled_completion() {
     on_every_device(|device| {
-        let (mut client, server) = device.pair_with(|options| options.limits.send_depth = 7);
+        let (mut client, server) = device.pair_with(|options| options.limits.send_depth = 8);
         let (target, depth) =
             (server.blank(8, OPEN), client.queue_pair.limits().send_depth as usize);
         let write = || SendRequest::write([], target.remote());
-        let mut list: Vec<_> = (0..depth + 3).map(|_| write()).collect();
+        let mut list: Vec<_> = (0..4 * depth).map(|_| write()).collect();
         assert_eq!(client.queue_pair.post_sends(&mut list).unwrap_err().reason, Refusal::QueueFull);
-        assert_eq!(list.len(), 3);
+        // Soft-iWARP takes more than the depth that it reports.
+        assert!(list.len() == 3 * depth || (device.is("siw") && list.len() < 3 * depth));
         for _ in 0..3 * depth {
             client.success();
             client.post(write());

@@ -65,7 +65,7 @@ fn a_message_waits_for_the_shared_queue_to_be_refilled() {
 fn a_shared_queue_has_limits_and_a_domain() {
     on_every_device(|device| {
         let domain = device.context.create_protection_domain().unwrap();
-        let shared = domain.create_shared_receive_queue(3, 1).unwrap();
+        let shared = domain.create_shared_receive_queue(4, 1).unwrap();
         (0..shared.query().unwrap().depth)
             .for_each(|_| shared.post_receive(ReceiveRequest::new([])).unwrap());
         assert_eq!(
