@@ -1,0 +1,36 @@
+package com.ibm.net.rdma.jverbs.verbs;
+
+import io.ferroverbs.internal.Abi;
+import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.FastPath;
+import java.util.List;
+
+/** Posts a list of receives to a queue pair or to a shared receive queue. */
+public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
+  private static final ReceiveWorkRequest[] NONE = {};
+
+  /** Held so that the queue's own parts stay reachable too. */
+  private final AutoCloseable queue;
+
+  PostReceiveMethod(QueuePair queuePair, List<ReceiveWorkRequest> requests) throws VerbsException {
+    super(queuePair.handle, queuePair.getProtectionDomain(), copy(requests), Abi.RECEIVE_BYTES);
+    queue = queuePair;
+  }
+
+  PostReceiveMethod(SharedReceiveQueue shared, List<ReceiveWorkRequest> requests)
+      throws VerbsException {
+    super(shared.handle, shared.getProtectionDomain(), copy(requests), Abi.RECEIVE_BYTES);
+    queue = shared;
+  }
+
+  private static WorkRequest[] copy(List<ReceiveWorkRequest> requests) {
+    return Checks.given("the list of requests", requests).toArray(NONE);
+  }
+
+  @Override
+  int post() {
+    return queue instanceof QueuePair
+        ? FastPath.postReceive(target.value(), list.address())
+        : FastPath.postSharedReceive(target.value(), list.address());
+  }
+}

@@ -1,0 +1,173 @@
+package com.ibm.net.rdma.jverbs.verbs;
+
+import io.ferroverbs.internal.Abi;
+import io.ferroverbs.internal.Block;
+import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.Handle;
+import java.lang.ref.Reference;
+
+/**
+ * A list of requests, copied once into the layout that the device reads, and changeable in place.
+ * Setters name a request by its position in the list, and an element by its position in the
+ * request. A change does not affect what is already posted.
+ *
+ * @param <T> the concrete class, so that calls can be chained
+ */
+public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCall<T> {
+  // A receive is laid out as the start of a send, so these offsets serve both.
+  private static final int ID = Abi.RECEIVE_ID;
+  private static final int NEXT = Abi.RECEIVE_NEXT;
+  private static final int ELEMENTS = Abi.RECEIVE_ELEMENTS;
+  private static final int ELEMENT_COUNT = Abi.RECEIVE_ELEMENT_COUNT;
+
+  /** The requests, and then all their elements. */
+  final Block list;
+
+  private final ProtectionDomain domain;
+  private final int stride;
+  private final int size;
+  private int count;
+
+  /** What the latest post answered. */
+  private int result;
+
+  PreparedPost(Handle queue, ProtectionDomain domain, WorkRequest[] requests, int stride)
+      throws VerbsException {
+    super(queue);
+    this.domain = domain;
+    this.stride = stride;
+    size = requests.length;
+    count = size;
+    // Native code trusts the counts, so they come from copies that no other thread can change.
+    Object[][] elements = new Object[size][];
+    long bytes = (long) size * stride;
+    for (int index = 0; index < size; index++) {
+      elements[index] =
+          Checks.given("a request in the list", requests[index]).getSgeList().toArray();
+      bytes += (long) elements[index].length * Abi.ELEMENT_BYTES;
+    }
+    list = Block.allocate(bytes);
+    int free = size * stride;
+    for (int index = 0; index < size; index++) {
+      int at = index * stride;
+      list.putLong(at + ID, requests[index].getWorkRequestId());
+      list.putLong(at + NEXT, index + 1 < size ? list.address() + at + stride : 0);
+      list.putLong(at + ELEMENTS, list.address() + free);
+      list.putInt(at + ELEMENT_COUNT, elements[index].length);
+      for (Object element : elements[index]) {
+        copy(Checks.given("an element of a request", (ScatterGatherElement) element), free);
+        free += Abi.ELEMENT_BYTES;
+      }
+    }
+  }
+
+  private void copy(ScatterGatherElement element, int at) throws VerbsException {
+    int key = element.getLocalKey();
+    if (element.getLength() > 0
+        && domain.getContext().isKeyOfAnotherDomain(key, domain.handle.value())) {
+      throw Checks.foreign(
+          "prepare requests", "an element's region belongs to another protection domain");
+    }
+    list.putLong(at + Abi.ELEMENT_ADDRESS, element.getAddress());
+    list.putInt(at + Abi.ELEMENT_LENGTH, element.getLength());
+    list.putInt(at + Abi.ELEMENT_KEY, key);
+  }
+
+  /** Makes the native call, for a list that is not empty. */
+  abstract int post();
+
+  /** Posts the requests in order, and stops at the first that the queue refuses. */
+  @Override
+  public final T execute() {
+    result = 0;
+    if (begin()) {
+      int answer = count == 0 ? 0 : post();
+      Reference.reachabilityFence(this);
+      result = answer;
+      if (answer == 0) {
+        succeed();
+      } else if (answer == Abi.FAILED) {
+        failNatively();
+      } else {
+        // A full queue is an everyday event, so no exception is made until somebody asks.
+        fail(null);
+      }
+    }
+    return self();
+  }
+
+  /** Returns why the latest execution stopped at a request, or null if it did not. */
+  public final RefusedRequestException.Reason getRefusal() {
+    int code = result & (1 << Abi.REASON_BITS) - 1;
+    return result > 0
+        ? RefusedRequestException.Reason.CODES.find(code, RefusedRequestException.Reason.DRIVER)
+        : null;
+  }
+
+  /** Returns the position of the refused request, or -1. All before it were posted. */
+  public final int getRefusedIndex() {
+    return result > 0 ? result >> Abi.REASON_BITS : -1;
+  }
+
+  @Override
+  public final VerbsException getFailure() {
+    return result > 0
+        ? new RefusedRequestException(domain.getContext(), getRefusedIndex(), getRefusal())
+        : super.getFailure();
+  }
+
+  /** Returns how many requests an execution posts. */
+  public final int getRequestCount() {
+    return count;
+  }
+
+  /** Has executions post only the first {@code n} requests. It can be raised again later. */
+  public final T setRequestCount(int n) {
+    Checks.within("the number of requests to post", n, 0, size);
+    int old = count;
+    if (old > 0 && old < size) {
+      list.putLong((old - 1) * stride + NEXT, list.address() + old * stride);
+    }
+    if (n > 0) {
+      list.putLong((n - 1) * stride + NEXT, 0);
+    }
+    count = n;
+    return self();
+  }
+
+  /** Changes a request's id. */
+  public final T setWorkRequestId(int request, long id) {
+    list.putLong(offset(request) + ID, id);
+    return self();
+  }
+
+  /** Changes an element's address. */
+  public final T setAddress(int request, int element, long address) {
+    list.putLong(offset(request, element) + Abi.ELEMENT_ADDRESS, address);
+    return self();
+  }
+
+  /** Changes an element's length. */
+  public final T setLength(int request, int element, int length) {
+    list.putInt(
+        offset(request, element) + Abi.ELEMENT_LENGTH,
+        Checks.notNegative("the element's length", length));
+    return self();
+  }
+
+  /** Changes an element's local key. */
+  public final T setLocalKey(int request, int element, int key) {
+    list.putInt(offset(request, element) + Abi.ELEMENT_KEY, key);
+    return self();
+  }
+
+  final int offset(int request) {
+    return Checks.within("the request's position", request, 0, size - 1) * stride;
+  }
+
+  private int offset(int request, int element) {
+    int at = offset(request);
+    Checks.within("the element's position", element, 0, list.getInt(at + ELEMENT_COUNT) - 1);
+    return (int) (list.getLong(at + ELEMENTS) - list.address()) + element * Abi.ELEMENT_BYTES;
+  }
+}

@@ -1,0 +1,125 @@
+package io.ferroverbs.internal;
+
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.lang.invoke.MethodHandleProxies;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Predicate;
+
+/** A native source of events, and the waits on it. Each ends on close, interrupt and wake-up. */
+public final class Channel {
+  private static final Predicate<Thread> IS_VIRTUAL = findIsVirtual();
+
+  private final Handle handle;
+  private final int descriptor;
+  private final AtomicBoolean woken = new AtomicBoolean();
+
+  // Both are guarded by this object's monitor.
+  private final List<Sleeper> sleeping = new ArrayList<>();
+  private final List<Thread> parked = new ArrayList<>();
+
+  public Channel(long value) throws VerbsException {
+    handle = new Handle(value);
+    descriptor = handle.call(NativeWaits::descriptor);
+  }
+
+  /** Java 17 has no virtual threads, and so no method to ask. */
+  @SuppressWarnings("unchecked")
+  private static Predicate<Thread> findIsVirtual() {
+    try {
+      MethodType type = MethodType.methodType(boolean.class);
+      return MethodHandleProxies.asInterfaceInstance(
+          Predicate.class,
+          MethodHandles.publicLookup().findVirtual(Thread.class, "isVirtual", type));
+    } catch (ReflectiveOperationException absent) {
+      return thread -> false;
+    }
+  }
+
+  public Handle handle() {
+    return handle;
+  }
+
+  public int descriptor() {
+    return handle.isClosed() ? -1 : descriptor;
+  }
+
+  /**
+   * Calls {@code take} until it gives an event, and returns null on a wake-up or after the time. A
+   * negative time is no limit.
+   */
+  public <T> T await(int milliseconds, Handle.Call<T> take) throws IOException {
+    T event = handle.call(take);
+    if (event != null || milliseconds == 0) {
+      return event;
+    }
+    Sleeper sleeper = IS_VIRTUAL.test(Thread.currentThread()) ? null : Sleeper.borrow();
+    enter(sleeper);
+    try {
+      // Whatever ends a wait first leaves its mark and then rouses those who have entered.
+      long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(milliseconds);
+      while (event == null && !woken.getAndSet(false)) {
+        if (Thread.currentThread().isInterrupted()) {
+          throw new InterruptedIOException("the wait for an event was interrupted");
+        }
+        long nanos = milliseconds < 0 ? -1 : Math.max(0, deadline - System.nanoTime());
+        if (nanos == 0) {
+          break;
+        } else if (sleeper == null) {
+          VirtualWaits.park(handle.value(), nanos);
+        } else {
+          sleeper.sleep(handle.value(), nanos);
+        }
+        event = handle.call(take);
+      }
+      return event;
+    } finally {
+      leave(sleeper);
+    }
+  }
+
+  private synchronized void enter(Sleeper sleeper) {
+    if (sleeper != null) {
+      sleeping.add(sleeper);
+    } else {
+      parked.add(Thread.currentThread());
+      VirtualWaits.add(handle.value(), this);
+    }
+  }
+
+  private synchronized void leave(Sleeper sleeper) {
+    if (sleeper != null) {
+      sleeping.remove(sleeper);
+      sleeper.giveBack();
+    } else if (parked.remove(Thread.currentThread()) && parked.isEmpty()) {
+      VirtualWaits.remove(handle.value());
+    }
+  }
+
+  /** Ends one wait that is under way, or else the next that would block. */
+  public void wakeup() {
+    woken.set(true);
+    rouseAll();
+  }
+
+  public void close() {
+    handle.close();
+    rouseAll();
+  }
+
+  private synchronized void rouseAll() {
+    sleeping.forEach(Sleeper::wakeup);
+    rouseParked();
+  }
+
+  synchronized void rouseParked() {
+    parked.forEach(LockSupport::unpark);
+  }
+}

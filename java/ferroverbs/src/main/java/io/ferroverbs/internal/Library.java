@@ -1,0 +1,84 @@
+package io.ferroverbs.internal;
+
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Locale;
+
+/** Loads the native library from the jar, and passes the system properties on to it. */
+public final class Library {
+  private static final String DIRECTORY_PROPERTY = "ferroverbs.tmpdir";
+  private static final String[] SETTINGS = Abi.SETTINGS.split(" ");
+
+  private static boolean loaded;
+
+  private Library() {}
+
+  /** Must precede the first native call of anything that a program can start from. */
+  public static synchronized void require() throws VerbsException {
+    if (!loaded) {
+      load();
+      Log.forwardNativeLines();
+      loaded = true;
+    }
+    for (String name : SETTINGS) {
+      NativeRuntime.configure(name, System.getProperty("ferroverbs." + name, ""));
+    }
+  }
+
+  private static void load() throws VerbsException {
+    String platform =
+        System.getProperty("os.name").toLowerCase(Locale.ROOT)
+            + "-"
+            + System.getProperty("os.arch");
+    String chosen = System.getProperty(DIRECTORY_PROPERTY, "").strip();
+    Path directory = Path.of(chosen.isEmpty() ? System.getProperty("java.io.tmpdir") : chosen);
+    InputStream bundled =
+        Library.class.getResourceAsStream("/META-INF/native/" + platform + "/libferroverbs_jni.so");
+    if (bundled == null) {
+      throw failure(
+          VerbsException.Kind.UNSUPPORTED,
+          "the jar has no native library for " + platform,
+          "ferroverbs runs on Linux. Build the jar on a machine of this architecture");
+    }
+    try (bundled) {
+      loadCopy(bundled, directory);
+    } catch (IOException | UnsatisfiedLinkError cause) {
+      VerbsException failure =
+          failure(
+              VerbsException.Kind.SYSTEM,
+              "a copy in " + directory + " could not be loaded: " + cause,
+              "Name a folder that is writable and not mounted noexec in -D" + DIRECTORY_PROPERTY);
+      failure.initCause(cause);
+      throw failure;
+    }
+    String version = NativeRuntime.start();
+    if (!version.equals(Abi.VERSION)) {
+      throw failure(
+          VerbsException.Kind.UNSUPPORTED,
+          "the classes are version " + Abi.VERSION + ", but the native library is " + version,
+          "Keep one version of ferroverbs on the class path");
+    }
+  }
+
+  /** A name of its own lets any number of JVMs and class loaders do this at once. */
+  @SuppressWarnings("restricted")
+  private static void loadCopy(InputStream bundled, Path directory) throws IOException {
+    Path copy = Files.createTempFile(directory, "libferroverbs", ".so");
+    try {
+      try (OutputStream out = Files.newOutputStream(copy)) {
+        bundled.transferTo(out);
+      }
+      System.load(copy.toAbsolutePath().toString());
+    } finally {
+      Files.deleteIfExists(copy);
+    }
+  }
+
+  private static VerbsException failure(VerbsException.Kind kind, String detail, String remedy) {
+    return new VerbsException(kind, "load native library", Abi.EIO, detail, remedy);
+  }
+}

@@ -1,0 +1,53 @@
+package io.ferroverbs.internal;
+
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import java.lang.System.Logger.Level;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * Parks virtual threads, which a native wait would pin to their carriers. One daemon wakes them.
+ */
+final class VirtualWaits {
+  private static final Map<Long, Channel> WATCHED = new ConcurrentHashMap<>();
+
+  private static boolean started;
+
+  private VirtualWaits() {}
+
+  static void add(long handle, Channel channel) {
+    WATCHED.put(handle, channel);
+  }
+
+  static void remove(long handle) {
+    WATCHED.remove(handle);
+  }
+
+  /** May return early for no reason. A negative time is no limit. */
+  static void park(long handle, long nanos) throws VerbsException {
+    NativeWaits.watch(handle);
+    start();
+    LockSupport.parkNanos(nanos < 0 ? Long.MAX_VALUE : nanos);
+  }
+
+  private static synchronized void start() {
+    if (!started) {
+      Daemons.start("waits", VirtualWaits::wakeReady);
+      started = true;
+    }
+  }
+
+  private static void wakeReady() {
+    try {
+      while (true) {
+        Channel ready = WATCHED.get(NativeWaits.nextReady());
+        if (ready != null) {
+          ready.rouseParked();
+        }
+      }
+    } catch (VerbsException failure) {
+      Log.LOGGER.log(Level.ERROR, "events no longer wake virtual threads", failure);
+    }
+  }
+}

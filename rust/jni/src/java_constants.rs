@@ -1,0 +1,138 @@
+//! Writes `Abi.java`: every offset and number that both languages must agree on.
+
+use std::fmt::{Display, Write};
+use std::mem::offset_of;
+
+use ferroverbs::cm::EventKind;
+use ferroverbs::*;
+use heck::ToShoutySnakeCase;
+use rustix::io::Errno;
+
+use crate::natives::fast_path;
+use crate::{failure, records};
+
+const PATH: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../../java/ferroverbs/src/generated/java/io/ferroverbs/internal/Abi.java"
+);
+
+// Java fills the fields that both kinds of request have through one set of offsets.
+const _: () = assert!(
+    offset_of!(raw::SendRequest, id) == offset_of!(raw::ReceiveRequest, id)
+        && offset_of!(raw::SendRequest, next) == offset_of!(raw::ReceiveRequest, next)
+        && offset_of!(raw::SendRequest, elements) == offset_of!(raw::ReceiveRequest, elements)
+        && offset_of!(raw::SendRequest, element_count)
+            == offset_of!(raw::ReceiveRequest, element_count)
+);
+
+#[derive(Default)]
+struct Class(String);
+
+impl Class {
+    fn constant(&mut self, kind: &str, prefix: &str, name: &str, value: impl Display) {
+        let name = format!("{prefix} {name}").to_shouty_snake_case();
+        let _ = writeln!(self.0, "  public static final {kind} {name} = {value};");
+    }
+
+    fn int(&mut self, prefix: &str, name: &str, value: impl Display) {
+        self.constant("int", prefix, name, value);
+    }
+
+    fn explanation(&mut self, method: &str, texts: impl Iterator<Item = (u32, String)>) {
+        let _ = writeln!(
+            self.0,
+            "\n  public static String {method}(int code) {{\n    return switch (code) {{"
+        );
+        for (code, text) in texts {
+            let _ = writeln!(self.0, "      case {code} -> \"{}\";", text.replace('"', "\\\""));
+        }
+        self.0 += "      default -> \"Code \" + code;\n    };\n  }\n";
+    }
+}
+
+fn generate() -> String {
+    let mut class = Class::default();
+    macro_rules! layouts {
+        ($($prefix:literal: $type:ty { $($name:ident: $($field:ident).+),+ })+) => {$(
+            class.int($prefix, "bytes", size_of::<$type>());
+            $(class.int($prefix, stringify!($name), offset_of!($type, $($field).+));)+
+        )+};
+    }
+    macro_rules! codes {
+        ($($prefix:literal: $type:ty),+) => {$(
+            <$type>::ALL.iter().for_each(|it| class.int($prefix, &format!("{it:?}"), it.code()));
+        )+};
+    }
+    macro_rules! flags {
+        ($($prefix:literal: $type:ty),+) => {$(
+            <$type>::all().iter_names().for_each(|(name, it)| class.int($prefix, name, it.bits()));
+        )+};
+    }
+
+    layouts! {
+        "element": raw::Element { address: address, length: length, key: key }
+        "receive": raw::ReceiveRequest { id: id, next: next, elements: elements, element_count: element_count }
+        "send": raw::SendRequest {
+            id: id, next: next, elements: elements, element_count: element_count, opcode: opcode, flags: flags,
+            immediate: immediate, remote_address: target.memory.address, remote_key: target.memory.key,
+            compare_or_add: target.atomic.compare_or_add, swap: target.atomic.swap, atomic_key: target.atomic.key,
+            address_handle: target.datagram.address_handle, queue_pair: target.datagram.queue_pair,
+            queue_key: target.datagram.queue_key, reserved: reserved
+        }
+        "completion": raw::Completion {
+            id: id, status: status, opcode: opcode, vendor_error: vendor_error, byte_len: byte_len,
+            immediate: immediate, queue_pair: queue_pair, source_queue_pair: source_queue_pair, flags: flags,
+            partition_index: partition_index, source_lid: source_lid, service_level: service_level
+        }
+    }
+    codes! {
+        "opcode": Opcode, "completed": CompletionOpcode, "status": Status, "refusal": Refusal, "error": ErrorKind,
+        "event": EventKind, "async": AsyncEventKind, "state": QueuePairState, "type": QueuePairType,
+        "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu
+    }
+    flags! { "access": Access, "flag": SendFlags, "carries": CompletionFlags, "can": Capabilities, "paging": PagingOperations }
+    for (record, fields) in records::ALL {
+        fields.iter().enumerate().for_each(|(index, field)| class.int(record, field, index));
+        class.int(record, "fields", fields.len());
+    }
+    class.int("", "absent", records::ABSENT);
+    class.int("", "failed", fast_path::FAILED);
+    class.int("", "reason bits", fast_path::REASON_BITS);
+    class.int("refusal", "inline unregistered", fast_path::INLINE_UNREGISTERED);
+    class.int("refusal", "address handle closed", fast_path::ADDRESS_HANDLE_CLOSED);
+    class.int("error", "closed", failure::CLOSED);
+    for (name, errno) in [
+        ("EINVAL", Errno::INVAL),
+        ("EIO", Errno::IO),
+        ("EBADF", Errno::BADF),
+        ("ENOMEM", Errno::NOMEM),
+        ("EOPNOTSUPP", Errno::OPNOTSUPP),
+        ("ETIMEDOUT", Errno::TIMEDOUT),
+    ] {
+        class.int("", name, errno.raw_os_error());
+    }
+    class.constant("String", "", "version", format_args!("{:?}", env!("CARGO_PKG_VERSION")));
+    class.constant("String", "", "settings", format_args!("{:?}", settings::NAMES.join(" ")));
+    class.0 += "\n  private Abi() {}\n";
+    class.explanation("explainStatus", Status::ALL.iter().map(|it| (it.code(), it.to_string())));
+    class.explanation("explainRefusal", Refusal::ALL.iter().map(|it| (it.code(), it.to_string())));
+    format!(
+        "// Generated by `./gradlew jniBindgen` from rust/jni/src/java_constants.rs. Do not edit.\n\
+         package io.ferroverbs.internal;\n\n\
+         /** The offsets and numbers that Java shares with the native library. */\n\
+         public final class Abi {{\n{}}}\n",
+        class.0
+    )
+}
+
+#[test]
+fn the_java_constants_are_current() -> std::io::Result<()> {
+    if std::env::var_os("FERROVERBS_WRITE_GENERATED").is_some() {
+        std::fs::write(PATH, generate())?;
+    }
+    assert!(
+        std::fs::read_to_string(PATH)? == generate(),
+        "Abi.java is stale: run ./gradlew jniBindgen"
+    );
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Waiting for a channel: natively for platform threads, and through one poller for virtual ones.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use jni::Env;
+use jni::objects::JClass;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::io::{Errno, retry_on_intr};
+
+use crate::bindings::io::ferroverbs::internal::{NativeWaitsAPI, NativeWaitsNativeInterface};
+use crate::failure::{Failure, Result};
+use crate::handles;
+use crate::resources::{Channel, Waker};
+
+impl NativeWaitsNativeInterface for NativeWaitsAPI {
+    type Error = Failure;
+
+    fn descriptor<'local>(_: &mut Env<'local>, _: JClass<'local>, channel: i64) -> Result<i32> {
+        Ok(handles::get::<Channel>(channel)?.as_fd().as_raw_fd())
+    }
+
+    fn create_waker<'local>(_: &mut Env<'local>, _: JClass<'local>) -> Result<i64> {
+        handles::insert(Waker(
+            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+                .map_err(Failure::system(VERB))?,
+        ))
+    }
+
+    fn wake<'local>(_: &mut Env<'local>, _: JClass<'local>, waker: i64) -> Result<()> {
+        // A waker that is closed has no wait to end, and one that is full is raised already.
+        let _ = handles::get::<Waker>(waker)
+            .map(|waker| rustix::io::write(&waker.0, &1u64.to_ne_bytes()));
+        Ok(())
+    }
+
+    fn sleep<'local>(
+        _: &mut Env<'local>,
+        _: JClass<'local>,
+        channel: i64,
+        waker: i64,
+        timeout_nanos: i64,
+    ) -> Result<()> {
+        let (channel, waker) = (handles::get::<Channel>(channel)?, handles::get::<Waker>(waker)?);
+        let timeout = u64::try_from(timeout_nanos)
+            .ok()
+            .and_then(|nanos| Timespec::try_from(Duration::from_nanos(nanos)).ok());
+        let mut watched = [channel.as_fd(), waker.0.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        match poll(&mut watched, timeout.as_ref()) {
+            Ok(_) if !watched[1].revents().is_empty() => rustix::io::read(&waker.0, &mut [0; 8]),
+            Err(Errno::INTR) => Ok(0),
+            polled => polled,
+        }
+        .map(drop)
+        .map_err(Failure::system(VERB))
+    }
+
+    fn watch<'local>(_: &mut Env<'local>, _: JClass<'local>, channel: i64) -> Result<()> {
+        let (poller, source) = (poller()?, handles::get::<Channel>(channel)?);
+        let (token, once) =
+            (EventData::new_u64(channel as u64), EventFlags::IN | EventFlags::ONESHOT);
+        match epoll::add(poller, &source, token, once) {
+            Err(Errno::EXIST) => epoll::modify(poller, &source, token, once),
+            added => added,
+        }
+        .map_err(Failure::system(VERB))
+    }
+
+    fn next_ready<'local>(_: &mut Env<'local>, _: JClass<'local>) -> Result<i64> {
+        let (poller, mut space) = (poller()?, [MaybeUninit::uninit()]);
+        let wait = || {
+            epoll::wait(poller, &mut space, None)
+                .map(|(ready, _)| ready.first().map_or(0, |event| { event.data }.u64()))
+        };
+        Ok(retry_on_intr(wait).map_err(Failure::system(VERB))? as i64)
+    }
+}
+
+const VERB: &str = "wait for an event";
+
+fn poller() -> Result<&'static OwnedFd> {
+    static POLLER: OnceLock<OwnedFd> = OnceLock::new();
+    if let Some(poller) = POLLER.get() {
+        return Ok(poller);
+    }
+    let created = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(Failure::system(VERB))?;
+    Ok(POLLER.get_or_init(|| created))
+}

@@ -1,0 +1,108 @@
+//! What handles stand for.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use ferroverbs::cm::{ConnectionId, EventChannel};
+use ferroverbs::raw::Element;
+use ferroverbs::{
+    AddressHandle, AsyncEvents, CompletionChannel, CompletionQueue, MemoryRegion, Pages,
+    ProtectionDomain, SharedReceiveQueue,
+};
+use parking_lot::RwLock;
+
+use crate::handles::{GUARDED, Resource};
+
+macro_rules! resources {
+    ($($type:ty: $kind:expr, $name:literal;)+) => {
+        $(impl Resource for $type {
+            const KIND: u8 = $kind;
+            const NAME: &'static str = $name;
+        })+
+    };
+}
+
+resources! {
+    Domain: 1, "protection domain";
+    Region: 2, "memory region";
+    Pages: 3, "memory window";
+    AddressHandle: 4, "address handle";
+    ConnectionId: 5, "connection id";
+    Channel: 6, "channel";
+    Waker: 7, "waker";
+    QueuePair: GUARDED | 1, "queue pair";
+    CompletionQueue: GUARDED | 2, "completion queue";
+    SharedReceiveQueue: GUARDED | 3, "shared receive queue";
+}
+
+pub(crate) struct Domain {
+    pub(crate) domain: ProtectionDomain,
+    pub(crate) ranges: RwLock<Ranges>,
+}
+
+/// Each region's start, end and key. Inline data is checked against these, as no device checks it.
+#[derive(Default)]
+pub(crate) struct Ranges(BTreeSet<(u64, u64, u32)>);
+
+impl Ranges {
+    pub(crate) fn cover(&self, element: &Element) -> bool {
+        let end = element.address.saturating_add(element.length.into());
+        element.length == 0
+            || self
+                .0
+                .range(..=(element.address, u64::MAX, u32::MAX))
+                .rev()
+                .any(|range| range.1 >= end)
+    }
+}
+
+pub(crate) struct Region {
+    pub(crate) region: MemoryRegion,
+    domain: Arc<Domain>,
+}
+
+impl Region {
+    pub(crate) fn new(region: MemoryRegion, domain: Arc<Domain>) -> Self {
+        let new = Self { region, domain };
+        new.domain.ranges.write().0.insert(new.range());
+        new
+    }
+
+    fn range(&self) -> (u64, u64, u32) {
+        let start = self.region.address();
+        (start, start + self.region.size() as u64, self.region.local_key())
+    }
+}
+
+impl Drop for Region {
+    /// Waits for any inline copy that has been checked against it.
+    fn drop(&mut self) {
+        self.domain.ranges.write().0.remove(&self.range());
+    }
+}
+
+pub(crate) struct QueuePair {
+    pub(crate) queue_pair: ferroverbs::QueuePair,
+    pub(crate) domain: Arc<Domain>,
+}
+
+/// Anything that a Java thread can wait on.
+pub(crate) enum Channel {
+    Connections(EventChannel),
+    Completions(CompletionChannel),
+    Device(&'static AsyncEvents),
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Connections(channel) => channel.as_fd(),
+            Self::Completions(channel) => channel.as_fd(),
+            Self::Device(events) => events.as_fd(),
+        }
+    }
+}
+
+/// An event descriptor that ends one thread's wait.
+pub(crate) struct Waker(pub(crate) OwnedFd);
