@@ -9,6 +9,7 @@ import static com.ibm.net.rdma.jverbs.verbs.QueuePair.State.IBV_QPS_SQD;
 import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_RDMA_READ;
 import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_RDMA_WRITE;
 import static io.ferroverbs.tests.Fixtures.LOCAL;
+import static io.ferroverbs.tests.Fixtures.MOMENT;
 import static io.ferroverbs.tests.Fixtures.OPEN;
 import static io.ferroverbs.tests.Fixtures.assertFails;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
