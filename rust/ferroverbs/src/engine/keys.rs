@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -45,6 +46,7 @@ pub(crate) struct Grant {
 #[derive(Default)]
 pub(super) struct KeyTable {
     grants: Mutex<HashMap<u32, Grant>>,
+    has_mapped_a_file: AtomicBool,
     pub(super) queue_pairs: Mutex<HashMap<ResourceId, Weak<QueuePair>>>,
 }
 
@@ -56,6 +58,7 @@ impl KeyTable {
         memory: &Memory,
         access: Access,
     ) -> Result<Registration> {
+        self.has_mapped_a_file.fetch_or(memory.is_mapped_file(), Ordering::Relaxed);
         loop {
             let key = os::random().during("register memory")?;
             // Zero is what a forgotten key looks like.
@@ -152,6 +155,27 @@ impl Keys {
         // SAFETY: the range lies in a registered region with the right that the caller will use, and
         // deregistration waits for the lock that `self` is borrowed under.
         Ok(unsafe { Span::new(address as *mut u8, len, file) })
+    }
+
+    /// An inline element's bytes, whose key counts for nothing. Those of a mapped file are still
+    /// read through the file.
+    ///
+    /// # Safety
+    /// The element can be read while the result lasts.
+    #[inline]
+    pub(super) unsafe fn unkeyed(&mut self, element: &Element) -> Result<Span<'_>, Violation> {
+        let (address, len) = (element.address, element.length as usize);
+        let holds = |Grant { memory, .. }: &&Grant| {
+            memory.is_mapped_file() && (address as usize).wrapping_sub(memory.address) < memory.len
+        };
+        if self.table.has_mapped_a_file.load(Ordering::Relaxed) {
+            let key = self.table.grants.lock().values().find(holds).map(|grant| grant.key);
+            if let Some(key) = key {
+                return self.span(key, address, len, Access::empty());
+            }
+        }
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Span::new(address as *mut u8, len, None) })
     }
 
     pub(crate) fn check(&mut self, elements: &[Element], needed: Access) -> Result<(), Violation> {

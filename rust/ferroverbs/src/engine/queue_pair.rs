@@ -229,7 +229,8 @@ impl Post<raw::SendRequest> for Handle {
         // SAFETY: the caller's promise.
         let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
             // SAFETY: the caller's promise.
-            unsafe { state.queues.sends.push(request) }.map_err(|reason| Stopped { index, reason })
+            unsafe { state.queues.sends.push(request, &mut state.queues.keys) }
+                .map_err(|reason| Stopped { index, reason })
         });
         if state.queues.state == Error {
             state.queues.sends.flush();

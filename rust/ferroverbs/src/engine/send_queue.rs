@@ -44,6 +44,24 @@ impl Request {
         })
     }
 
+    /// # Safety
+    /// The elements can be read.
+    #[inline]
+    unsafe fn take_inline(
+        &mut self,
+        elements: &[Element],
+        keys: &mut Keys,
+    ) -> Result<(), Violation> {
+        self.inline.clear();
+        for element in elements.iter().filter(|element| element.length > 0) {
+            // SAFETY: the caller's promise.
+            unsafe { keys.unkeyed(element) }?
+                .append_to(&mut self.inline)
+                .map_err(|_| Violation::File)?;
+        }
+        Ok(())
+    }
+
     /// Checks all its local memory, so that nothing is sent of a request that cannot finish.
     pub(crate) fn check(&self, keys: &mut Keys) -> Result<(), Violation> {
         keys.check(
@@ -140,7 +158,11 @@ impl SendQueue {
     /// # Safety
     /// As [`crate::QueuePair::post_send_raw`].
     #[inline]
-    pub(super) unsafe fn push(&mut self, posted: &raw::SendRequest) -> Result<(), Refusal> {
+    pub(super) unsafe fn push(
+        &mut self,
+        posted: &raw::SendRequest,
+        keys: &mut Keys,
+    ) -> Result<(), Refusal> {
         let opcode = Opcode::from_code(posted.opcode).ok_or(Refusal::Unsupported)?;
         if !self.slots.take() {
             return Err(Refusal::QueueFull);
@@ -158,20 +180,14 @@ impl SendQueue {
             posted.elements()
         };
         request.elements.clear();
-        if request.flags.contains(SendFlags::INLINE) {
-            request.inline.clear();
-            for element in elements.iter().filter(|element| element.length > 0) {
-                // SAFETY: the caller promises that an inline request's elements can be read.
-                let bytes = unsafe {
-                    std::slice::from_raw_parts(
-                        element.address as *const u8,
-                        element.length as usize,
-                    )
-                };
-                request.inline.extend_from_slice(bytes);
-            }
+        // SAFETY: the caller promises that an inline request's elements can be read.
+        if request.flags.contains(SendFlags::INLINE)
+            && unsafe { request.take_inline(elements, keys) }.is_ok()
+        {
             request.len = request.inline.len();
         } else {
+            // Inline data that could not be read fails again, in its turn.
+            request.flags.remove(SendFlags::INLINE);
             request.elements.extend(elements.iter().copied());
             request.len = request.elements.iter().map(|element| element.length as usize).sum();
         }

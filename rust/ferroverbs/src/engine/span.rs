@@ -60,6 +60,17 @@ impl<'a> Span<'a> {
         Ok(())
     }
 
+    #[inline]
+    pub(crate) fn append_to(self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        bytes.reserve(self.len);
+        // SAFETY: the room was just reserved, and counts only once it is filled.
+        unsafe {
+            Span::new(bytes.as_mut_ptr().add(bytes.len()), self.len, None).copy_from(self)?;
+            bytes.set_len(bytes.len() + self.len);
+        }
+        Ok(())
+    }
+
     /// Copies so that the end arrives last and once, as on an adapter: programs spin on that word.
     #[inline]
     pub(crate) fn place(self, source: Span<'_>) -> io::Result<()> {

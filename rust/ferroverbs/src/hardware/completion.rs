@@ -85,9 +85,9 @@ impl Tag {
         unsafe { &*context.cast() }
     }
 
-    pub(super) fn overflow(&self) -> ResourceId {
-        self.overflowed.store(true, Ordering::Relaxed);
-        self.id
+    /// Gives the queue's id the first time only, since drivers report every completion that is lost.
+    pub(super) fn overflow(&self) -> Option<ResourceId> {
+        (!self.overflowed.swap(true, Ordering::Relaxed)).then_some(self.id)
     }
 }
 

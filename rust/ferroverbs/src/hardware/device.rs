@@ -143,7 +143,7 @@ fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
     })
 }
 
-/// Takes and acknowledges one event, which is `Some(None)` if it is of an unknown kind.
+/// Takes and acknowledges one event, which is `Some(None)` if it is of an unknown kind, or a repeat.
 fn take_event(context: &Native<sys::ibv_context>) -> Option<Option<AsyncEvent>> {
     use AsyncEventKind::*;
     let mut space = std::mem::MaybeUninit::<sys::ibv_async_event>::zeroed();
@@ -155,29 +155,28 @@ fn take_event(context: &Native<sys::ibv_context>) -> Option<Option<AsyncEvent>> 
             return None;
         }
         let element = &(*event).element;
-        let described = AsyncEventKind::from_code(
-            (&raw const (*event).event_type).cast::<u32>().read(),
-        )
-        .map(|kind| {
-            let resource = match kind {
-                CompletionQueueError => Some(Tag::of((*element.cq).cq_context).overflow()),
-                SharedQueueError | SharedQueueLimitReached => {
-                    Some(ResourceId((*element.srq).srq_context as u64))
-                }
-                QueuePairFatal
-                | QueuePairRequestError
-                | QueuePairAccessError
-                | CommunicationEstablished
-                | SendQueueDrained
-                | PathMigrated
-                | PathMigrationError
-                | LastRequestReached => Some(ResourceId((*element.qp).qp_context as u64)),
-                _ => None,
-            };
-            let port =
-                (resource.is_none() && kind != DeviceFatal).then_some(element.port_num as u8);
-            AsyncEvent { kind, resource, port, cause: None }
-        });
+        let described =
+            AsyncEventKind::from_code((&raw const (*event).event_type).cast::<u32>().read())
+                .and_then(|kind| {
+                    let resource = match kind {
+                        CompletionQueueError => Some(Tag::of((*element.cq).cq_context).overflow()?),
+                        SharedQueueError | SharedQueueLimitReached => {
+                            Some(ResourceId((*element.srq).srq_context as u64))
+                        }
+                        QueuePairFatal
+                        | QueuePairRequestError
+                        | QueuePairAccessError
+                        | CommunicationEstablished
+                        | SendQueueDrained
+                        | PathMigrated
+                        | PathMigrationError
+                        | LastRequestReached => Some(ResourceId((*element.qp).qp_context as u64)),
+                        _ => None,
+                    };
+                    let port = (resource.is_none() && kind != DeviceFatal)
+                        .then_some(element.port_num as u8);
+                    Some(AsyncEvent { kind, resource, port, cause: None })
+                });
         sys::ibv_ack_async_event(event);
         Some(described)
     }

@@ -105,17 +105,27 @@ impl QueuePair {
     }
 }
 
-/// Describes a post that the driver stopped at `refused`.
+/// What became of a post. The software drivers return the result of their doorbell in place of
+/// the post's, so only `refused` tells whether they took the whole list.
 ///
 /// # Safety
 /// The list from `first` on is valid.
-#[cold]
-unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stopped {
+#[inline]
+unsafe fn outcome<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Result<(), Stopped> {
+    // A queue pair that is not connected will never start what it took.
+    if refused.is_null() && errno.abs() != libc::ENOTCONN {
+        return Ok(());
+    }
     // SAFETY: the caller's promise.
     let index =
         unsafe { first.list() }.position(|request| std::ptr::eq(request, refused)).unwrap_or(0);
-    let reason = match errno.abs() {
-        libc::ENOMEM | libc::ENOSPC => Refusal::QueueFull,
+    Err(Stopped { index, reason: refusal(errno) })
+}
+
+#[cold]
+fn refusal(errno: c_int) -> Refusal {
+    match errno.abs() {
+        0 | libc::ENOMEM | libc::ENOSPC => Refusal::QueueFull,
         libc::EOPNOTSUPP => Refusal::Unsupported,
         libc::ENOTCONN => Refusal::WrongState,
         errno => {
@@ -125,8 +135,7 @@ unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stop
             );
             Refusal::Driver
         }
-    };
-    Stopped { index, reason }
+    }
 }
 
 impl Post<raw::SendRequest> for QueuePair {
@@ -135,14 +144,9 @@ impl Post<raw::SendRequest> for QueuePair {
         let mut refused = null_mut();
         // SAFETY: the caller promises a valid list, which has the C layout and is only read.
         unsafe {
-            match sys::ibv_post_send(
-                self.native.get(),
-                from_ref(first).cast_mut().cast(),
-                &mut refused,
-            ) {
-                0 => Ok(()),
-                errno => Err(stopped(first, refused.cast(), errno)),
-            }
+            let list = from_ref(first).cast_mut().cast();
+            let errno = sys::ibv_post_send(self.native.get(), list, &mut refused);
+            outcome(first, refused.cast(), errno)
         }
     }
 }
@@ -168,11 +172,9 @@ pub(super) unsafe fn post_receives(
 ) -> Result<(), Stopped> {
     let post_list = |list: &raw::ReceiveRequest| {
         let mut refused = null_mut();
-        match post(from_ref(list).cast_mut().cast(), &mut refused) {
-            0 => Ok(()),
-            // SAFETY: the list is the caller's, or a lone copy from it.
-            errno => Err(unsafe { stopped(list, refused.cast(), errno) }),
-        }
+        let errno = post(from_ref(list).cast_mut().cast(), &mut refused);
+        // SAFETY: the list is the caller's, or a lone copy from it.
+        unsafe { outcome(list, refused.cast(), errno) }
     };
     post_list(first).or_else(|stop| {
         if stop.reason != Refusal::Driver {

@@ -22,6 +22,12 @@ pub(crate) struct Memory {
     pub(crate) file: Option<File>,
 }
 
+impl Memory {
+    pub(crate) fn is_mapped_file(&self) -> bool {
+        matches!(self.file, Some(File::Mapped { .. }))
+    }
+}
+
 /// Keeps the addresses of an allocated or mapped region valid after the region is gone.
 ///
 /// They then hold private zeroes. This lets a garbage-collected language hand out views that

@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use super::backing::{Backing, Pages};
 use super::{Access, Slice};
 use crate::error::During;
-use crate::provider::{self, File};
+use crate::provider;
 use crate::{Capabilities, Error, ProtectionDomain, Result, os};
 
 const VERB: &str = "register memory";
@@ -185,7 +185,7 @@ impl MemoryRegion {
     }
 
     pub(super) fn is_writable(&self) -> bool {
-        let from_file = matches!(self.backing.memory.file, Some(File::Mapped { .. }));
+        let from_file = self.backing.memory.is_mapped_file();
         self.access.contains(Access::LOCAL_WRITE) || !(from_file || self.backing.is_borrowed())
     }
 }

@@ -195,5 +195,7 @@ fn copy_directly(
         _ => request.place(keys, target),
     };
     copied.map_err(|_| UNUSABLE_MEMORY)?;
-    if window.is_live() { Ok(true) } else { Err(Fault::Own(Status::RemoteAccessError)) }
+    // A target that watches its memory may close it the moment that a write lands.
+    let stale = request.opcode.fetches() && !window.is_live();
+    if stale { Err(Fault::Own(Status::RemoteAccessError)) } else { Ok(true) }
 }

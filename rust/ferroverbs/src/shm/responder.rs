@@ -93,8 +93,10 @@ impl Responder {
                 return self.starve(header.rnr_retry).map(|()| served > 0);
             }
             self.starved = None;
+            let awaited_room = self.server.awaits_room;
             let ends_message = match self.server.step(queues, opcode, &header, payload)? {
-                Step::Blocked => return Ok(served > 0),
+                // Starting to wait is news, since a parked link must ask to be woken for it.
+                Step::Blocked => return Ok(served > 0 || !awaited_room),
                 Step::Partial => continue,
                 Step::Consumed { ends_message } => ends_message,
             };

@@ -1,5 +1,6 @@
 use std::os::unix::fs::FileExt;
 
+use ferroverbs::cm::Connection;
 use ferroverbs::*;
 
 use crate::fixture::*;
@@ -69,6 +70,25 @@ fn a_truncated_file_fails_the_request_and_not_the_process() {
         file.set_len(10).unwrap();
         client.post(SendRequest::read(client.blank(100_000, LOCAL), window.remote()));
         assert_ne!(client.outcome().status(), Status::Success);
+    });
+}
+
+#[test]
+fn an_inline_send_from_a_truncated_file_fails_too() {
+    on_devices_with(Capabilities::EMBEDDED, |device| {
+        let (mut client, mut server) = device.pair();
+        let file = file_holding(&[1; 100_000]);
+        let send = |client: &Connection| {
+            let window = client.domain.map_file(&file, 90_000, 16, LOCAL).unwrap().into_slice();
+            SendRequest::send(window).flags(SendFlags::INLINE | SendFlags::SIGNALED)
+        };
+        let (whole, cut) = (send(&client), send(&client));
+        server.expect_message(16);
+        client.run(whole);
+        assert_eq!(server.success().slices()[0].to_vec(), [1; 16]);
+        file.set_len(10).unwrap();
+        client.post(cut);
+        assert_eq!(client.outcome().status(), Status::LocalProtectionError);
     });
 }
 

@@ -31,8 +31,7 @@ fn a_full_send_queue_frees_a_place_with_each_polled_completion() {
         let write = || SendRequest::write([], target.remote());
         let mut list: Vec<_> = (0..4 * depth).map(|_| write()).collect();
         assert_eq!(client.queue_pair.post_sends(&mut list).unwrap_err().reason, Refusal::QueueFull);
-        // Soft-iWARP takes more than the depth that it reports.
-        assert!(list.len() == 3 * depth || (device.is("siw") && list.len() < 3 * depth));
+        assert_eq!(list.len(), 3 * depth);
         for _ in 0..3 * depth {
             client.success();
             client.post(write());

@@ -96,7 +96,7 @@ class EndpointTest {
     }
 
     @Override
-    protected void onDisconnected() {
+    protected synchronized void onDisconnected() {
       heard.add("disconnected");
     }
 
@@ -385,6 +385,20 @@ class EndpointTest {
       client.assertHears("disconnected");
       assertMentions("overflowed", client.getFailure());
       assertEquals(1, log.count("its completion queue failed"));
+    }
+  }
+
+  @Test
+  void aHookThatWaitsForItsEndpointsMonitorDoesNotHoldUpTheClose() throws Exception {
+    try (Group group = new Group()) {
+      List<Recorder> ends = converse(Device.shm0(), group);
+      Recorder server = ends.get(1);
+      synchronized (server) {
+        ends.get(0).close();
+        eventually(() -> !server.isConnected());
+        server.close();
+      }
+      server.assertHears("disconnected");
     }
   }
 

@@ -47,9 +47,13 @@ final class CompletionThread {
     return shared;
   }
 
+  boolean has(CompletionQueue queue) {
+    return find(queue) != null;
+  }
+
   /** One thread spins on all the queues without a channel that a subclass made. */
-  boolean serves(CompletionQueue queue) {
-    return queue.getChannel() == channel && (channel != null || !owned || find(queue) != null);
+  boolean couldServe(CompletionQueue queue) {
+    return queue.getChannel() == channel && (channel != null || !owned);
   }
 
   private DispatchedQueue find(CompletionQueue queue) {

@@ -116,7 +116,12 @@ public class RdmaActiveEndpointGroup<C extends RdmaActiveEndpoint> extends RdmaE
       requireOpen();
       threads.removeIf(CompletionThread::hasEnded);
       for (CompletionThread thread : threads) {
-        if (thread.serves(queue)) {
+        if (thread.has(queue)) {
+          return thread.adopt(queue);
+        }
+      }
+      for (CompletionThread thread : threads) {
+        if (thread.couldServe(queue)) {
           return thread.adopt(queue);
         }
       }

@@ -25,6 +25,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
@@ -34,6 +35,14 @@ import java.util.concurrent.locks.ReentrantLock;
  * #onConnected} and {@link #onDisconnected}.
  */
 public class RdmaEndpoint implements AutoCloseable {
+  /** A connection that ends while it is being announced leaves the second hook to the first. */
+  private enum Phase {
+    NEW,
+    ANNOUNCING,
+    CONNECTED,
+    ENDED
+  }
+
   private static final int FULL_ACCESS =
       MemoryRegion.IBV_ACCESS_LOCAL_WRITE
           | MemoryRegion.IBV_ACCESS_REMOTE_WRITE
@@ -44,11 +53,13 @@ public class RdmaEndpoint implements AutoCloseable {
   private final Mailbox<ConnectionEvent> events = new Mailbox<>("the endpoint");
   private final AtomicBoolean started = new AtomicBoolean();
 
-  /** Guards the changes below, and so keeps the two hooks in order. */
+  private final AtomicReference<Phase> phase = new AtomicReference<>(Phase.NEW);
+
+  /** Guards the close. No hook runs under it, since a subclass has locks of its own. */
   private final ReentrantLock lock = new ReentrantLock();
 
   private final List<Runnable> cleanups = new ArrayList<>();
-  private volatile boolean connected;
+
   private volatile boolean closed;
 
   private volatile boolean serverSide;
@@ -137,24 +148,32 @@ public class RdmaEndpoint implements AutoCloseable {
 
   /** Runs on the connection thread. */
   void handle(ConnectionEvent event) {
-    lock.lock();
     try {
-      if (event.getEventType() != ConnectionEvent.EventType.RDMA_CM_EVENT_ESTABLISHED) {
+      if (event.getEventType() == ConnectionEvent.EventType.RDMA_CM_EVENT_ESTABLISHED) {
+        announce(event);
+      } else if (isConnected()) {
         noteDisconnect();
-      } else if (!closed) {
-        privateData = serverSide ? privateData : event.getPrivateData();
-        connected = true;
-        onConnected();
       }
     } finally {
-      lock.unlock();
       events.put(event);
     }
   }
 
+  private void announce(ConnectionEvent established) {
+    privateData = serverSide ? privateData : established.getPrivateData();
+    if (phase.compareAndSet(Phase.NEW, Phase.ANNOUNCING)) {
+      try {
+        onConnected();
+      } finally {
+        if (!phase.compareAndSet(Phase.ANNOUNCING, Phase.CONNECTED)) {
+          onDisconnected();
+        }
+      }
+    }
+  }
+
   private void noteDisconnect() {
-    if (connected) {
-      connected = false;
+    if (phase.getAndSet(Phase.ENDED) == Phase.CONNECTED) {
       onDisconnected();
     }
   }
@@ -245,7 +264,8 @@ public class RdmaEndpoint implements AutoCloseable {
 
   /** Tells whether the connection is up. */
   public boolean isConnected() {
-    return connected;
+    Phase now = phase.get();
+    return now == Phase.ANNOUNCING || now == Phase.CONNECTED;
   }
 
   /** Tells whether the endpoint is closed. */
@@ -307,10 +327,10 @@ public class RdmaEndpoint implements AutoCloseable {
         id.close();
         cleanups.forEach(Runnable::run);
         cleanups.clear();
-        noteDisconnect();
       }
     } finally {
       lock.unlock();
     }
+    noteDisconnect();
   }
 }

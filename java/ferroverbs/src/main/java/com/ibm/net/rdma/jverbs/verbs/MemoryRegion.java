@@ -125,7 +125,11 @@ public final class MemoryRegion implements AutoCloseable {
     if (whole != null) {
       return whole.slice((int) offset, length);
     }
-    long pages = handle.call(NativeMemory::holdPages);
+    long pages;
+    // The call holds the region, which would let a close return before the peers are shut out.
+    synchronized (handle) {
+      pages = handle.call(NativeMemory::holdPages);
+    }
     ByteBuffer window = NativeMemory.view(getAddress() + offset, length);
     // Every slice, duplicate and view of a buffer refers to the buffer that it came from.
     Handle.releaseAfter(window, pages);

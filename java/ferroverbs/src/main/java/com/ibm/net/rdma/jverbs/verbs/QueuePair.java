@@ -71,7 +71,8 @@ public final class QueuePair implements AutoCloseable {
       throws VerbsException {
     this.domain = domain;
     managed = connection != 0;
-    type = Checks.given("the attribute", attribute).getQueuePairType();
+    Checks.given("the attribute", attribute);
+    type = Checks.given("the queue pair type", attribute.getQueuePairType());
     sendQueue = Checks.given("the send completion queue", attribute.getSendCompletionQueue());
     receiveQueue =
         Checks.given("the receive completion queue", attribute.getReceiveCompletionQueue());
