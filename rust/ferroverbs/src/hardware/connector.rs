@@ -175,7 +175,19 @@ impl provider::Connector for Connector {
         domain: &dyn provider::Domain,
         plan: &QueuePairPlan<'_>,
     ) -> Result<Box<dyn provider::QueuePair>> {
-        Ok(Box::new(QueuePair::create(own(domain), plan, Some(&self.id))?))
+        match QueuePair::create(own(domain), plan, Some(&self.id)) {
+            Ok(queue_pair) => Ok(Box::new(queue_pair)),
+            // The kernel gives no event when an unanswered request is withdrawn. If the same queue
+            // pair can be made without the id, that is what has happened.
+            Err(error)
+                if error.errno() == libc::EINVAL
+                    && self.unanswered.load(Ordering::Relaxed)
+                    && QueuePair::create(own(domain), plan, None).is_ok() =>
+            {
+                Err(Error::new(ErrorKind::WrongState, error.verb(), "the client has given up"))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn connect(&self, parameters: &ConnectionParameters) -> Result<()> {

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const CREATE: &str = "create queue pair";
+const SMALLER: &str =
+    "Ask for less inline data, whose limit drivers do not report, or for smaller queues";
 
 pub(super) struct QueuePair {
     native: Native<sys::ibv_qp>,
@@ -52,8 +54,10 @@ impl QueuePair {
             max_recv_sge: plan.limits.receive_elements.max(least_receive),
             max_inline_data: plan.limits.inline_bytes,
         };
-        // SAFETY: the domain and the queues exist, on the id's device if there is an id.
-        let created = unsafe {
+        // SAFETY: the domain and the queues exist, on the id's device if there is an id. `errno` is
+        // this thread's.
+        let mut create = || unsafe {
+            *libc::__errno_location() = 0;
             match id {
                 None => Native::new(CREATE, sys::ibv_create_qp(domain.native.get(), &mut wanted)),
                 Some(id) => id.with(|id| {
@@ -62,11 +66,16 @@ impl QueuePair {
                 }),
             }
         };
-        let explain = |error: Error| {
-            match error.errno() {
-            libc::EINVAL => error.with_remedy("Ask for less inline data, whose limit drivers do not report, or for smaller queues"),
-            _ => explain_pinning(error),
+        let mut created = create();
+        // Soft-iWARP's library fails, with no error number, when a queue's mapping happens to get the
+        // offset that it takes for "none". One more mapping moves the queue along.
+        if created.as_ref().is_err_and(|error| error.errno() == 0) {
+            let _spacer = provider::Domain::create_shared_queue(domain, plan.id, 1, 1);
+            created = create();
         }
+        let explain = |error: Error| match error.errno() {
+            libc::EINVAL => error.with_remedy(SMALLER),
+            _ => explain_pinning(error),
         };
         let native =
             created.map_err(|error| explain(error.about(format_args!("{:?}", plan.limits))))?;

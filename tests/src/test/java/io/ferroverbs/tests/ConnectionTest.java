@@ -7,6 +7,7 @@ import static com.ibm.net.rdma.jverbs.cm.ConnectionEvent.EventType.RDMA_CM_EVENT
 import static com.ibm.net.rdma.jverbs.cm.ConnectionEvent.EventType.RDMA_CM_EVENT_REJECTED;
 import static com.ibm.net.rdma.jverbs.cm.ConnectionEvent.EventType.RDMA_CM_EVENT_ROUTE_RESOLVED;
 import static com.ibm.net.rdma.jverbs.verbs.QueuePair.State.IBV_QPS_ERR;
+import static com.ibm.net.rdma.jverbs.verbs.QueuePair.State.IBV_QPS_SQD;
 import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_RDMA_READ;
 import static com.ibm.net.rdma.jverbs.verbs.WorkCompletion.Status.IBV_WC_WR_FLUSH_ERR;
 import static io.ferroverbs.tests.Fixtures.LOCAL;
@@ -273,7 +274,9 @@ class ConnectionTest {
         pair.client.id.disconnect();
         pair.client.success();
         assertEquals(IBV_WC_WR_FLUSH_ERR, pair.server.outcome().getStatus());
-        assertEquals(IBV_QPS_ERR, pair.server.queuePair.query().getState());
+        // Soft-iWARP stays in its closing state, which it reports as drained.
+        assertEquals(
+            device.is("siw") ? IBV_QPS_SQD : IBV_QPS_ERR, pair.server.queuePair.query().getState());
         assertNull(pair.client.events.getConnectionEvent(MOMENT));
       }
     }

@@ -283,10 +283,16 @@ class EndpointTest {
       Thread.sleep(MOMENT);
       Future<Recorder> accepted = inBackground(listener::accept);
       Recorder patient = group.createEndpoint(device.context());
-      patient.connect(address, 0);
-      assertEquals(
-          patient.getConnectionId().getSourceAddress(),
-          accepted.get().getConnectionId().getDestinationAddress());
+      Future<?> connected =
+          inBackground(
+              () -> {
+                patient.connect(address, 0);
+                return null;
+              });
+      SocketAddress served =
+          accepted.get(PATIENCE, TimeUnit.MILLISECONDS).getConnectionId().getDestinationAddress();
+      connected.get();
+      assertEquals(patient.getConnectionId().getSourceAddress(), served);
       assertEquals(1, log.count("came to nothing"));
     }
   }

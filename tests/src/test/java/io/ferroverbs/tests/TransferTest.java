@@ -226,6 +226,11 @@ class TransferTest {
       pair.server.expectMessage(8192);
       pair.client.post(sendOf(part(pair.client.blank(4096, LOCAL), 1, 4096)));
       WorkCompletion failed = pair.client.outcome();
+      if (device.is("rxe") || device.is("siw")) {
+        // They report a flush and an operation error.
+        assertThrows(CompletionStatusException.class, failed::check);
+        return;
+      }
       assertEquals(IBV_WC_LOC_PROT_ERR, failed.getStatus());
       assertMentions(
           "outside its region",
