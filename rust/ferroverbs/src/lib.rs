@@ -44,6 +44,7 @@ mod resource_id;
 pub mod settings;
 mod shared_receive_queue;
 mod shm;
+mod tcp;
 
 pub use address_handle::{AddressHandle, AddressVector, GlobalRoute};
 pub use completion::{

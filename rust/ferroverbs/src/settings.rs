@@ -15,9 +15,12 @@ use crate::{Error, Result};
 const VERB: &str = "read settings";
 const DEVICE: &str = "device";
 const PEER_TIMEOUT: &str = "peer.timeout";
+const TCP_CRC: &str = "tcp.crc";
+const TCP_HOLD_BUDGET: &str = "tcp.hold.budget";
+const TCP_PORT_OFFSET: &str = "tcp.port.offset";
 
 /// The names that [`set`] accepts.
-pub const NAMES: &[&str] = &[DEVICE, PEER_TIMEOUT];
+pub const NAMES: &[&str] = &[DEVICE, PEER_TIMEOUT, TCP_CRC, TCP_HOLD_BUDGET, TCP_PORT_OFFSET];
 
 static OVERRIDES: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
 
@@ -43,6 +46,32 @@ pub(crate) fn device() -> Option<String> {
 pub(crate) fn peer_timeout() -> Result<Duration> {
     let timeout = parsed(PEER_TIMEOUT, "a time such as 30s or 500ms", positive_duration)?;
     Ok(timeout.unwrap_or(Duration::from_secs(30)))
+}
+
+/// Whether `tcp0` asks for a CRC on every frame.
+pub(crate) fn tcp_crc() -> Result<bool> {
+    let switch = |text: &str| match text {
+        "on" | "true" | "yes" | "1" => Ok(true),
+        "off" | "false" | "no" | "0" => Ok(false),
+        _ => Err("that is neither on nor off"),
+    };
+    Ok(parsed(TCP_CRC, "on or off", switch)?.unwrap_or(false))
+}
+
+/// How many bytes a `tcp0` connection holds while a send waits for its receive.
+pub(crate) fn tcp_hold_budget() -> Result<usize> {
+    let size = |text: &str| parse_size::Config::new().with_binary().parse_size(text);
+    let bytes = parsed(TCP_HOLD_BUDGET, "a size such as 64k or 4MiB", size)?.unwrap_or(4 << 20);
+    Ok(bytes.try_into().unwrap_or(usize::MAX))
+}
+
+/// What `tcp0` adds to a port's number to get TCP's.
+pub(crate) fn tcp_port_offset() -> Result<i32> {
+    let offset = |text: &str| match text.parse() {
+        Ok(offset @ -65_534..=65_534) => Ok(offset),
+        _ => Err("that is no distance between two ports"),
+    };
+    Ok(parsed(TCP_PORT_OFFSET, "a whole number from -65534 to 65534", offset)?.unwrap_or(0))
 }
 
 fn positive_duration(text: &str) -> Result<Duration, String> {

@@ -7,20 +7,24 @@ use super::{Reporter, is_local};
 #[cfg(feature = "hardware")]
 use crate::hardware;
 use crate::provider::Connector;
-use crate::{Context, Error, ErrorKind, Result, shm};
+use crate::{Context, Error, ErrorKind, Result, shm, tcp};
 
-pub(crate) const REMEDY: &str = "Use an address that an RDMA adapter of this host reaches";
+pub(crate) const REMEDY: &str = "Use an address that an RDMA adapter of this host reaches, or choose iWARP over TCP at both \
+    ends with FERROVERBS_DEVICE=tcp0 (in Java also -Dferroverbs.device=tcp0)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Family {
     #[cfg(feature = "hardware")]
     Hardware,
     Shm,
+    /// Only ever chosen by name: it opens memory to the network, and would hide a broken fabric.
+    Tcp,
 }
 
 impl Family {
     pub(super) fn of(context: Context) -> Self {
         match context.name() {
+            tcp::NAME => Self::Tcp,
             #[cfg(feature = "hardware")]
             name if name != shm::NAME => Self::Hardware,
             _ => Self::Shm,
@@ -58,6 +62,7 @@ impl Family {
             #[cfg(feature = "hardware")]
             Self::Hardware => Box::new(hardware::Connector::new(reporter)?),
             Self::Shm => Box::new(shm::Connector::new(reporter)?),
+            Self::Tcp => Box::new(tcp::Connector::new(reporter)?),
         })
     }
 

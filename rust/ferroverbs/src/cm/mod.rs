@@ -4,7 +4,8 @@
 //! [`EventChannel`] give every step, for event loops and for shared queues.
 //!
 //! An id takes its device when it binds or resolves. Unless code or the `device` setting names one,
-//! that is the adapter that serves the address, or else `shm0` if the address is this host's.
+//! that is the adapter that serves the address, or else `shm0` if the address is this host's. `tcp0`
+//! is used only when named.
 
 mod address;
 mod channel;
@@ -15,8 +16,10 @@ mod id;
 mod parameters;
 mod reporter;
 
-pub(crate) use address::is_local;
+pub(crate) use address::{canonical, is_local};
 pub use channel::EventChannel;
+#[cfg(feature = "hardware")]
+pub(crate) use choice::REMEDY;
 pub(crate) use choice::not_served;
 pub use connection::{Connection, ConnectionOptions, Listener};
 pub use event::{Event, EventKind};
@@ -24,5 +27,3 @@ pub(crate) use event::{NO_LISTENER, REJECTED_BY_PEER, Report};
 pub use id::ConnectionId;
 pub use parameters::ConnectionParameters;
 pub(crate) use reporter::Reporter;
-#[cfg(feature = "hardware")]
-pub(crate) use {address::canonical, choice::REMEDY};

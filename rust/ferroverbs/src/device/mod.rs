@@ -16,7 +16,7 @@ pub use attributes::{
 
 #[cfg(feature = "hardware")]
 use crate::hardware;
-use crate::{Error, ErrorKind, Result, engine, provider, settings, shm};
+use crate::{Error, ErrorKind, Result, engine, provider, settings, shm, tcp};
 
 /// The names of all devices: the adapters first, then the embedded ones (`ibv_get_device_list`).
 pub fn device_names() -> Vec<String> {
@@ -24,7 +24,7 @@ pub fn device_names() -> Vec<String> {
     let mut names = hardware::device_names();
     #[cfg(not(feature = "hardware"))]
     let mut names = Vec::new();
-    names.push(shm::NAME.to_owned());
+    names.extend([shm::NAME, tcp::NAME].map(str::to_owned));
     names
 }
 
@@ -57,6 +57,7 @@ impl Context {
         };
         let events = Arc::new(AsyncEvents::new()?);
         let device: Box<dyn provider::Device> = match name.as_str() {
+            tcp::NAME => Box::new(engine::Device::open(&tcp::MEDIUM, &events)?),
             #[cfg(feature = "hardware")]
             adapter if adapter != shm::NAME => Box::new(hardware::Device::open(adapter, &events)?),
             _ => Box::new(engine::Device::open(&shm::MEDIUM, &events)?),

@@ -132,7 +132,7 @@ impl provider::Device for Device {
     }
 }
 
-pub(crate) struct Domain {
+pub(super) struct Domain {
     medium: &'static Medium,
     pub(super) keys: Arc<KeyTable>,
     pub(super) events: Arc<AsyncEvents>,

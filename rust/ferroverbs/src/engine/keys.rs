@@ -184,6 +184,19 @@ impl Keys {
             .try_for_each(|it| self.span(it.key, it.address, it.length as usize, needed).map(drop))
     }
 
+    /// The writable memory at `offset` bytes into the list of `elements`, as far as its element goes.
+    #[inline]
+    pub(crate) fn piece(
+        &mut self,
+        elements: &[Element],
+        offset: usize,
+        most: usize,
+    ) -> Result<Span<'_>, Violation> {
+        let (Element { address, length, key }, skipped) = locate(elements, offset)?;
+        let whole = self.span(key, address, length as usize, Access::LOCAL_WRITE)?;
+        Ok(whole.part(skipped, most.min(whole.len() - skipped)))
+    }
+
     /// Copies from `offset` bytes into the list of `elements`, which must be long enough.
     #[inline]
     pub(crate) fn scatter(
@@ -222,4 +235,19 @@ impl Keys {
         }
         if other.len() == 0 { Ok(()) } else { Err(Violation::OutOfBounds) }
     }
+}
+
+/// The element that holds byte `offset` of a list, and how far into that element the byte is.
+#[inline]
+pub(crate) fn locate(
+    elements: &[Element],
+    mut offset: usize,
+) -> Result<(Element, usize), Violation> {
+    for element in elements {
+        match offset.checked_sub(element.length as usize) {
+            Some(beyond) => offset = beyond,
+            None => return Ok((*element, offset)),
+        }
+    }
+    Err(Violation::OutOfBounds)
 }

@@ -9,6 +9,14 @@ use super::{QueuePair, Queues};
 /// How often `Link::tick` runs while there is something to time.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 
+/// Whether a send that has waited so many ticks for a receive has used up its `retries`.
+pub(crate) fn has_starved(ticks: u32, retries: u8) -> bool {
+    // InfiniBand's longest pause between retries, and librdmacm's choice.
+    const PAUSE: Duration = Duration::from_millis(655);
+    const FOREVER: u8 = 7;
+    retries < FOREVER && TICK * ticks >= PAUSE * retries.into()
+}
+
 /// Carries one connection. Every method runs under the queue pair's lock, and none blocks.
 pub(crate) trait Link: Send {
     /// Starts the requests that were just posted.

@@ -12,8 +12,10 @@
 
 mod completion_queue;
 mod device;
+mod gather;
 mod keys;
 mod link;
+mod managed;
 mod modify;
 mod progress;
 mod queue_pair;
@@ -24,10 +26,14 @@ mod shared_queue;
 mod slots;
 mod span;
 
-pub(crate) use device::{Device, Domain, MAX_READ_DEPTH, Medium};
-pub(crate) use keys::{Grant, Keys, Violation};
-pub(crate) use link::{Link, Rendezvous, TICK};
-pub(crate) use queue_pair::{FIRST_MANUAL_NUMBER, Handle, QueuePair};
+use device::Domain;
+pub(crate) use device::{Device, MAX_READ_DEPTH, Medium};
+pub(crate) use gather::Gather;
+pub(crate) use keys::{Grant, Keys, Violation, locate};
+pub(crate) use link::{Link, Rendezvous, TICK, has_starved};
+pub(crate) use managed::Managed;
+use queue_pair::Handle;
+pub(crate) use queue_pair::{FIRST_MANUAL_NUMBER, QueuePair};
 pub(crate) use queues::{Queues, Terms};
 pub(crate) use send_queue::Request;
 pub(crate) use span::Span;

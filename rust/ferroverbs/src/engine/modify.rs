@@ -38,6 +38,7 @@ impl Handle {
             Error => {
                 state.stop_link(false);
                 state.queues.fail(Status::Flushed);
+                self.queue_pair.work(&mut state);
             }
             _ => {
                 state.set(change, to);

@@ -66,7 +66,7 @@ impl QueuePair {
     }
 
     /// Whether it has been neither connected, failed nor closed.
-    pub(crate) fn is_connectable(&self) -> bool {
+    pub(super) fn is_connectable(&self) -> bool {
         self.lock().queues.state == QueuePairState::Init
     }
 
@@ -109,7 +109,7 @@ impl QueuePair {
     }
 
     /// Ends the connection manager's connection, if there is one.
-    pub(crate) fn disconnect(&self) {
+    pub(super) fn disconnect(&self) {
         let mut state = self.lock();
         if state.queues.is_managed() {
             state.stop_link(true);
@@ -119,7 +119,7 @@ impl QueuePair {
     }
 
     /// Flushes a queue pair whose attempt to connect has failed.
-    pub(crate) fn abandon(&self) {
+    pub(super) fn abandon(&self) {
         self.lock().queues.fail(Status::Flushed);
     }
 }
@@ -133,15 +133,15 @@ impl State {
 }
 
 /// The owner of a queue pair. Other references to that outlive it only as an empty shell.
-pub(crate) struct Handle {
-    pub(crate) queue_pair: Arc<QueuePair>,
+pub(super) struct Handle {
+    pub(super) queue_pair: Arc<QueuePair>,
     pub(super) rendezvous: Option<Box<dyn Rendezvous>>,
     limits: QueueLimits,
 }
 
 impl Handle {
     /// Without a rendezvous it is the connection manager's, and starts ready to take receives.
-    pub(crate) fn new(
+    pub(super) fn new(
         domain: &Domain,
         plan: &QueuePairPlan<'_>,
         rendezvous: Option<Box<dyn Rendezvous>>,

@@ -90,6 +90,12 @@ impl ReceiveQueue {
         self.claimed.is_some()
     }
 
+    /// The claimed receive's memory.
+    #[inline]
+    pub(crate) fn elements(&self) -> &[Element] {
+        &self.elements
+    }
+
     /// How many bytes the claimed receive holds.
     #[inline]
     pub(crate) fn capacity(&self) -> usize {

@@ -21,7 +21,7 @@ pub(crate) struct Request {
     pub(crate) len: usize,
     /// For the link: the bytes sent so far, or for a read those received.
     pub(crate) moved: usize,
-    /// For the link: where in its stream the request ends.
+    /// For the link: where in its stream the request lies.
     pub(crate) mark: u64,
     elements: Vec<Element>,
     inline: Vec<u8>,
@@ -60,6 +60,17 @@ impl Request {
                 .map_err(|_| Violation::File)?;
         }
         Ok(())
+    }
+
+    /// Its bytes, if they were copied while it was posted.
+    #[inline]
+    pub(crate) fn inline(&self) -> Option<&[u8]> {
+        self.flags.contains(SendFlags::INLINE).then_some(&self.inline)
+    }
+
+    #[inline]
+    pub(crate) fn elements(&self) -> &[Element] {
+        &self.elements
     }
 
     /// Checks all its local memory, so that nothing is sent of a request that cannot finish.
@@ -180,8 +191,9 @@ impl SendQueue {
             posted.elements()
         };
         request.elements.clear();
-        // SAFETY: the caller promises that an inline request's elements can be read.
         if request.flags.contains(SendFlags::INLINE)
+// SAFETY: the caller promises that an inline request's elements can be read.
+
             && unsafe { request.take_inline(elements, keys) }.is_ok()
         {
             request.len = request.inline.len();

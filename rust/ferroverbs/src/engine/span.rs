@@ -1,11 +1,12 @@
 //! Every byte that the engine moves goes through here.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use rustix::io::{pread, pwrite, retry_on_intr};
+use rustix::net::{RecvAncillaryBuffer, RecvFlags, recvmsg};
 
 /// Bytes that stay mapped for `'a`, but that other threads and processes may change at any time.
 #[derive(Clone, Copy)]
@@ -41,6 +42,12 @@ impl<'a> Span<'a> {
         self.len
     }
 
+    /// Whether it must be copied through its file, and not by its address.
+    #[inline]
+    pub(crate) fn is_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     #[inline]
     pub(crate) fn part(self, offset: usize, len: usize) -> Self {
         assert!(offset <= self.len && len <= self.len - offset, "range outside its span");
@@ -69,6 +76,18 @@ impl<'a> Span<'a> {
             bytes.set_len(bytes.len() + self.len);
         }
         Ok(())
+    }
+
+    /// Fills it from a socket, and `overflow` with what follows. Returns the bytes in both.
+    pub(crate) fn receive(
+        self,
+        socket: BorrowedFd<'_>,
+        overflow: &mut [u8],
+    ) -> rustix::io::Result<usize> {
+        // SAFETY: the range is valid by `new`, and only the kernel uses the slice.
+        let own = unsafe { std::slice::from_raw_parts_mut(self.start, self.len) };
+        let parts = &mut [IoSliceMut::new(own), IoSliceMut::new(overflow)];
+        Ok(recvmsg(socket, parts, &mut RecvAncillaryBuffer::default(), RecvFlags::empty())?.bytes)
     }
 
     /// Copies so that the end arrives last and once, as on an adapter: programs spin on that word.

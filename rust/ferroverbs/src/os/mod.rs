@@ -1,10 +1,12 @@
 //! What the devices need from Linux: descriptors to wait on, mappings, and one background thread.
 
+mod acceptor;
 mod mailbox;
 mod mapping;
 mod reactor;
 mod signal;
 
+pub(crate) use acceptor::Acceptor;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
 pub(crate) use reactor::{Reactor, Watch};

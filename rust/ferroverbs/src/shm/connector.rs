@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,10 +18,10 @@ use super::{NAME, port};
 use crate::cm::{
     self, ConnectionParameters, EventKind, NO_LISTENER, REJECTED_BY_PEER, Report, Reporter,
 };
-use crate::engine::{self, QueuePair};
+use crate::engine::Managed;
 use crate::error::During;
 use crate::os::Watch;
-use crate::provider::{self, QueuePairPlan, own};
+use crate::provider::{self, QueuePairPlan};
 use crate::{Context, Error, ErrorKind, Result, settings};
 
 pub(crate) struct Connector(Arc<Id>);
@@ -36,7 +36,7 @@ struct Id {
 struct State {
     local: Option<SocketAddr>,
     peer: Option<SocketAddr>,
-    queue_pair: Weak<QueuePair>,
+    queue_pair: Managed,
     role: Role,
 }
 
@@ -84,24 +84,13 @@ impl State {
             _ => Err(rustix::io::Errno::NOTCONN.into()),
         }
     }
-
-    fn queue_pair(&self, verb: &'static str) -> Result<Arc<QueuePair>> {
-        let gone = || {
-            Error::new(
-                ErrorKind::WrongState,
-                verb,
-                "the id's queue pair was destroyed or has failed",
-            )
-        };
-        self.queue_pair.upgrade().filter(|queue_pair| queue_pair.is_connectable()).ok_or_else(gone)
-    }
 }
 
 impl Id {
     /// Gives up the attempt to connect. The port is free again before the event shows.
     fn give_up(&self, state: &mut State, report: Report) {
         state.role = Role::Idle;
-        state.queue_pair.upgrade().inspect(|queue_pair| queue_pair.abandon());
+        state.queue_pair.abandon();
         self.reporter.report(report);
     }
 
@@ -127,7 +116,7 @@ impl Id {
     }
 
     fn establish(&self, state: &mut State, answer: &Greeting) -> io::Result<()> {
-        let queue_pair = state.queue_pair("connect")?;
+        let queue_pair = state.queue_pair.connectable("connect")?;
         let Role::Calling(Call { watch, socket, greeting, segment }) =
             std::mem::take(&mut state.role)
         else {
@@ -182,7 +171,7 @@ impl provider::Connector for Connector {
             let (local, peer) = (Some(destination.into()), Some(source.into()));
             let report = visitor.greeting.report(EventKind::ConnectRequest, 0);
             let reporter = listener.for_request(peer);
-            let state = State { local, peer, queue_pair: Weak::new(), role: Role::Called(visitor) };
+            let state = State { local, peer, role: Role::Called(visitor), ..State::default() };
             listener.announce(
                 Arc::clone(&reporter),
                 Box::new(Self::with(context, reporter, state)),
@@ -237,15 +226,14 @@ impl provider::Connector for Connector {
         domain: &dyn provider::Domain,
         plan: &QueuePairPlan<'_>,
     ) -> Result<Box<dyn provider::QueuePair>> {
-        let handle = engine::Handle::new(own(domain), plan, None)?;
-        self.0.state.lock().queue_pair = Arc::downgrade(&handle.queue_pair);
-        Ok(Box::new(handle))
+        self.0.state.lock().queue_pair.create(domain, plan)
     }
 
     fn connect(&self, parameters: &ConnectionParameters) -> Result<()> {
         const VERB: &str = "connect";
         let mut state = self.0.state.lock();
-        let (queue_pair, socket) = (state.queue_pair(VERB)?, state.socket().during(VERB)?);
+        let (queue_pair, socket) =
+            (state.queue_pair.connectable(VERB)?, state.socket().during(VERB)?);
         let (local, peer) = state.local.zip(state.peer).expect("the id has resolved its address");
         let mut greeting = Greeting::new(CONNECT, queue_pair.number, parameters);
         (greeting.source, greeting.destination) = (local.into(), peer.into());
@@ -280,7 +268,7 @@ impl provider::Connector for Connector {
     fn accept(&self, parameters: &ConnectionParameters) -> Result<()> {
         const VERB: &str = "accept";
         let mut state = self.0.state.lock();
-        let queue_pair = state.queue_pair(VERB)?;
+        let queue_pair = state.queue_pair.connectable(VERB)?;
         let answer = Greeting::new(ACCEPT, queue_pair.number, parameters);
         if let Err(cause) = state.socket().and_then(|socket| socket.send(answer.as_bytes(), None)) {
             let detail = format!("the client has given up: {cause}");
@@ -308,7 +296,7 @@ impl provider::Connector for Connector {
     }
 
     fn disconnect(&self) -> Result<()> {
-        self.0.state.lock().queue_pair.upgrade().inspect(|queue_pair| queue_pair.disconnect());
+        self.0.state.lock().queue_pair.disconnect();
         Ok(())
     }
 }
@@ -317,6 +305,6 @@ impl Drop for Connector {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.role = Role::Idle;
-        state.queue_pair.upgrade().inspect(|queue_pair| queue_pair.disconnect());
+        state.queue_pair.disconnect();
     }
 }

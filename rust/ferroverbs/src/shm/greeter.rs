@@ -3,20 +3,16 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustix::event::epoll::EventFlags;
+
 use zerocopy::IntoBytes;
 
 use super::segment::Segment;
 use super::socket::{Received, Socket};
 use super::wire::Greeting;
-use crate::os::{Reactor, Watch};
-
-/// How long to leave clients in the backlog when this process has no descriptor for them.
-const PAUSE: Duration = Duration::from_millis(100);
+use crate::os::{Acceptor, Reactor, Watch};
 
 /// A client whose greeting has come.
 pub(super) struct Visitor {
@@ -28,7 +24,7 @@ pub(super) struct Visitor {
 /// Stops when dropped.
 pub(super) struct Greeter {
     listener: Arc<Socket>,
-    watch: Mutex<Option<Watch>>,
+    acceptor: OnceLock<Acceptor>,
     /// The clients that have yet to greet.
     silent: Mutex<HashMap<RawFd, (Arc<Socket>, Watch)>>,
     welcome: Box<dyn Fn(Visitor) + Send + Sync>,
@@ -42,50 +38,36 @@ impl Greeter {
     ) -> io::Result<Arc<Self>> {
         let greeter = Arc::new(Self {
             listener: Arc::clone(listener),
-            watch: Mutex::new(None),
+            acceptor: OnceLock::new(),
             silent: Mutex::default(),
             welcome: Box::new(welcome),
             reactor: Reactor::get()?,
         });
-        let watch = greeter.reactor.watch(listener.clone(), greeter.callback(Self::accept))?;
-        *greeter.watch.lock() = Some(watch);
+        let weak = Arc::downgrade(&greeter);
+        let take = move || weak.upgrade().is_none_or(|greeter| greeter.take());
+        let acceptor = Acceptor::start(listener.clone(), take)?;
+        greeter.acceptor.get_or_init(|| acceptor);
         Ok(greeter)
     }
 
-    fn callback<F: Fn(&Arc<Self>)>(self: &Arc<Self>, action: F) -> impl Fn() + use<F> {
-        let greeter = Arc::downgrade(self);
-        move || greeter.upgrade().iter().for_each(&action)
-    }
-
-    fn accept(self: &Arc<Self>) {
-        let admitted = match self.listener.accept() {
-            Ok(socket) => socket.map_or(Ok(()), |socket| self.await_greeting(socket)),
-            Err(cause) => {
-                self.set_interest(EventFlags::empty());
-                self.reactor
-                    .after(PAUSE, self.callback(|greeter| greeter.set_interest(EventFlags::IN)));
-                Err(cause)
-            }
-        };
-        if let Err(cause) = admitted {
+    /// Returns whether there is room for more.
+    fn take(self: &Arc<Self>) -> bool {
+        let accepted = self.listener.accept();
+        let has_room = accepted.is_ok();
+        if let Err(cause) = accepted.and_then(|it| it.map_or(Ok(()), |it| self.await_greeting(it)))
+        {
             tracing::warn!("shm0 could not take a client: {cause}");
         }
-    }
-
-    fn set_interest(&self, interest: EventFlags) {
-        if let Some(Err(cause)) =
-            self.watch.lock().as_ref().map(|watch| watch.set_interest(interest))
-        {
-            tracing::warn!("shm0 could not pause or resume a listener: {cause}");
-        }
+        has_room
     }
 
     fn await_greeting(self: &Arc<Self>, socket: Socket) -> io::Result<()> {
         socket.check_user()?;
         let (key, socket) = (socket.as_fd().as_raw_fd(), Arc::new(socket));
         let mut silent = self.silent.lock();
-        let watch =
-            self.reactor.watch(socket.clone(), self.callback(move |greeter| greeter.hear(key)))?;
+        let greeter = Arc::downgrade(self);
+        let hear = move || greeter.upgrade().iter().for_each(|greeter| greeter.hear(key));
+        let watch = self.reactor.watch(socket.clone(), hear)?;
         silent.insert(key, (socket, watch));
         Ok(())
     }

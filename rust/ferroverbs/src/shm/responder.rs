@@ -1,7 +1,6 @@
 //! Serves the peer's requests, strictly in order. Consuming a request's last frame completes it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use zerocopy::IntoBytes;
 
@@ -11,12 +10,8 @@ use super::requester::{PLACED, SOLICITED};
 use super::ring::{Consumer, Corrupt, FRAGMENT, Header, Producer};
 use super::segment::{Lane, SLOTS};
 use super::socket::Socket;
-use crate::engine::{Queues, Span, TICK, Violation};
+use crate::engine::{Queues, Span, Violation, has_starved};
 use crate::{AsyncEventKind, CompletionOpcode, Opcode, RemoteAddress, Status};
-
-/// What each retry for want of a receive is worth: InfiniBand's longest pause, and librdmacm's choice.
-const RNR_PAUSE: Duration = Duration::from_millis(655);
-const RNR_FOREVER: u16 = 7;
 
 pub(super) struct Responder {
     requests: Consumer,
@@ -125,8 +120,7 @@ impl Responder {
 
     #[cold]
     fn starve(&mut self, retries: u16) -> Result<(), Fault> {
-        let waited = TICK * *self.starved.get_or_insert(0);
-        if retries != RNR_FOREVER && waited >= RNR_PAUSE * retries.into() {
+        if has_starved(*self.starved.get_or_insert(0), retries.try_into().unwrap_or(0)) {
             (self.starved, self.deaf) = (None, true);
             return Err(Fault::Refusal(Status::ReceiverNotReady));
         }

@@ -20,7 +20,7 @@ fn listening(device: &Device) -> (EventChannel, ConnectionId, SocketAddr) {
 }
 
 fn calling(address: SocketAddr, options: &ConnectionOptions) -> Connection {
-    let client = Connection::prepare(address, options).unwrap();
+    let client = as_client(|| Connection::prepare(address, options).unwrap());
     client.id.connect(&options.parameters).unwrap();
     client
 }
@@ -71,7 +71,7 @@ fn a_request_that_is_dropped_is_rejected() {
 fn nobody_listening_is_a_rejection() {
     on_every_device(|device| {
         let (_, _, address) = listening(device);
-        let error = Connection::connect(address, &device.options()).unwrap_err();
+        let error = as_client(|| Connection::connect(address, &device.options()).unwrap_err());
         assert_eq!(
             (error.kind(), error.errno()),
             (ErrorKind::Connection, libc::ECONNREFUSED),
@@ -150,15 +150,19 @@ fn an_address_chooses_its_device_and_a_wildcard_serves_it() {
         let listener = Listener::bind(wildcard.parse().unwrap(), &unnamed).unwrap();
         let address = SocketAddr::new(device.ip, listener.local_address().port());
         assert_eq!(Listener::bind(address, &unnamed).unwrap_err().errno(), libc::EADDRINUSE);
-        let client = calling(address, &unnamed);
+        let client = Connection::prepare(address, &unnamed).unwrap();
+        client.id.connect(&unnamed.parameters).unwrap();
         let server = listener.accept(PATIENCE).unwrap();
         expect(&client.events, EventKind::Established);
-        assert_eq!([client.domain.context(), server.domain.context()], [device.context; 2]);
+        // tcp0 is used only when named.
+        let chosen =
+            if device.is("tcp0") { Context::open("shm0").unwrap() } else { device.context };
+        assert_eq!([client.domain.context(), server.domain.context()], [chosen; 2]);
 
         let id = ConnectionId::new(&client.events).unwrap();
         assert_eq!(id.context(), None);
         id.bind(device.any_port()).unwrap();
-        assert_eq!(id.context(), Some(device.context));
+        assert_eq!(id.context(), Some(chosen));
     });
 }
 
@@ -226,5 +230,6 @@ fn shm0_serves_ipv6_and_all_of_the_loopback_range() {
 fn shm0_refuses_another_host_by_name() {
     let (_events, id) = Device::parse("shm0=::1").id();
     let resolved = id.resolve_address(None, "203.0.113.1:7".parse().unwrap(), MOMENT);
-    assert_error(resolved, ErrorKind::NoDevice, "203.0.113.1:7 is on another host");
+    assert_error(resolved.clone(), ErrorKind::NoDevice, "203.0.113.1:7 is on another host");
+    assert_error(resolved, ErrorKind::NoDevice, "FERROVERBS_DEVICE=tcp0");
 }

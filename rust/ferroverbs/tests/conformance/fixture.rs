@@ -1,4 +1,5 @@
 use std::net::{IpAddr, SocketAddr};
+use std::os::fd::AsFd;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
@@ -42,6 +43,17 @@ pub(crate) fn within_time_limit(test: impl FnOnce()) {
     test();
 }
 
+/// Runs `connect` in the clients' network namespace, if they have one. Its sockets stay there.
+pub(crate) fn as_client<T: Send>(connect: impl FnOnce() -> T + Send) -> T {
+    let Some(path) = std::env::var_os("FERROVERBS_TEST_CLIENT_NAMESPACE") else { return connect() };
+    let elsewhere = || {
+        let namespace = std::fs::File::open(path).unwrap();
+        rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
+        connect()
+    };
+    std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap())
+}
+
 pub(crate) struct Device {
     pub(crate) context: Context,
     pub(crate) ip: IpAddr,
@@ -50,7 +62,7 @@ pub(crate) struct Device {
 impl Device {
     pub(crate) fn all() -> Vec<Self> {
         let named = std::env::var("FERROVERBS_TEST_DEVICES").unwrap_or_default();
-        let list = if named.trim().is_empty() { "shm0=127.0.0.1" } else { &named };
+        let list = if named.trim().is_empty() { "shm0=127.0.0.1 tcp0=127.0.0.1" } else { &named };
         list.split_whitespace().map(Self::parse).collect()
     }
 
@@ -91,7 +103,7 @@ impl Device {
         let pair = std::thread::scope(|scope| {
             let server = scope.spawn(|| listener.accept(PATIENCE).unwrap());
             (
-                Connection::connect(listener.local_address(), &options).unwrap(),
+                as_client(|| Connection::connect(listener.local_address(), &options).unwrap()),
                 server.join().unwrap(),
             )
         });
@@ -133,7 +145,9 @@ impl Device {
         listener.listen(0).unwrap();
         let connected = std::thread::scope(|scope| {
             let client = scope.spawn(|| {
-                Connection::connect(listener.local_address().unwrap(), &self.options()).unwrap()
+                as_client(|| {
+                    Connection::connect(listener.local_address().unwrap(), &self.options()).unwrap()
+                })
             });
             let id = expect(&events, EventKind::ConnectRequest).take_request().unwrap();
             let queue_pair = id.create_queue_pair(domain, options).unwrap();

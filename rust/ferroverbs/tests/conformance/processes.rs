@@ -66,7 +66,7 @@ fn accept_showing(
 }
 
 fn connect_and_learn(device: &Device, address: SocketAddr) -> (Connection, RemoteAddress) {
-    let client = Connection::prepare(address, &device.options()).unwrap();
+    let client = as_client(|| Connection::prepare(address, &device.options()).unwrap());
     let shown = client.establish().unwrap().private_data()[..12].try_into().unwrap();
     device.let_settle();
     (client, RemoteAddress::from_bytes(shown))
@@ -189,22 +189,55 @@ fn shm0_reaches_allocated_memory_while_its_owner_is_stopped() {
 }
 
 #[test]
-fn shm0_gives_up_on_a_stopped_peer_after_the_peer_timeout() {
-    within_time_limit(|| {
-        let device = Device::parse("shm0=127.0.0.1");
+fn a_stopped_peer_is_given_up_after_the_peer_timeout() {
+    on_devices_with(Capabilities::EMBEDDED, |device| {
         // The setting is the process's, so the test runs in one of its own.
         if std::env::var_os("FERROVERBS_PEER_TIMEOUT").is_none() {
-            let mut command = Peer::command(&device, "");
+            let mut command = Peer::command(device, "");
             return Peer(
                 command.env_remove(TASK).env("FERROVERBS_PEER_TIMEOUT", " 2S ").spawn().unwrap(),
             )
             .finish();
         }
-        with_sleeping_server(&device, |peer, mut client, _| {
+        with_sleeping_server(device, |peer, mut client, memory| {
             peer.stop();
-            client.post(SendRequest::send([]));
+            client.post(SendRequest::read(client.blank(8, LOCAL), memory));
             assert_eq!(client.outcome().status(), Status::RetriesExceeded);
         });
+    });
+}
+
+/// Runs this test's task under strace, and counts the system calls of those kinds.
+fn count_calls(device: &Device, kinds: &str) -> (u64, String) {
+    let (inner, summary) =
+        (Peer::command(device, "count"), tempfile::NamedTempFile::new().unwrap());
+    let mut traced = Command::new("strace");
+    traced.args(["-f", "-c", "-U", "calls", "-e", kinds, "-o"]).arg(summary.path());
+    traced.arg(inner.get_program()).args(inner.get_args());
+    Peer(traced.env(TASK, "count").stdout(Stdio::null()).spawn().expect("strace")).finish();
+    let summary = std::fs::read_to_string(summary.path()).unwrap();
+    let total = summary.lines().last().unwrap().split_whitespace().next().unwrap();
+    (total.parse().unwrap(), summary)
+}
+
+#[test]
+fn tcp0_sends_a_posted_list_with_one_system_call() {
+    const LISTS: u64 = 200;
+    within_time_limit(|| {
+        let device = Device::parse("tcp0=127.0.0.1");
+        if task::<String>().is_some() {
+            let (mut client, server) = device.pair();
+            let target = server.blank(4096, OPEN);
+            for _ in 0..LISTS {
+                let write = |len| SendRequest::write(client.blank(len, LOCAL), target.remote());
+                let mut list = [8, 4096, 0, 100, 3000, 8, 8, 8].map(write).into();
+                client.queue_pair.post_sends(&mut list).unwrap();
+                (0..8).for_each(|_| drop(client.success()));
+            }
+            return;
+        }
+        let (calls, summary) = count_calls(&device, "sendto,sendmsg");
+        assert!((LISTS..2 * LISTS).contains(&calls), "{summary}");
     });
 }
 
@@ -229,18 +262,7 @@ fn shm0_makes_no_system_call_for_a_message_while_both_sides_poll() {
             }
             return;
         }
-        let (inner, summary) =
-            (Peer::command(&device, "count"), tempfile::NamedTempFile::new().unwrap());
-        let mut traced = Command::new("strace");
-        traced
-            .args(["-f", "-c", "-U", "calls", "-o"])
-            .arg(summary.path())
-            .arg(inner.get_program())
-            .args(inner.get_args());
-        Peer(traced.env(TASK, "count").stdout(Stdio::null()).spawn().expect("strace")).finish();
-        let summary = std::fs::read_to_string(summary.path()).unwrap();
-        let calls: u64 =
-            summary.lines().last().unwrap().split_whitespace().next().unwrap().parse().unwrap();
+        let (calls, summary) = count_calls(&device, "all");
         assert!(calls < MESSAGES / 10, "{summary}");
     });
 }

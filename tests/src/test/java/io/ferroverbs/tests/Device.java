@@ -28,7 +28,7 @@ record Device(VerbsContext context, InetAddress ip) {
   static List<Device> all() throws IOException {
     String named = System.getenv().getOrDefault("FERROVERBS_TEST_DEVICES", "").strip();
     List<Device> devices = new ArrayList<>();
-    for (String entry : (named.isEmpty() ? "shm0=127.0.0.1" : named).split("\\s+")) {
+    for (String entry : (named.isEmpty() ? "shm0=127.0.0.1 tcp0=127.0.0.1" : named).split("\\s+")) {
       devices.add(of(entry.split("=")[0], entry.split("=")[1]));
     }
     return devices;

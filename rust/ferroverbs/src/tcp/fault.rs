@@ -1,0 +1,97 @@
+//! Why a connection cannot go on, and who is told what.
+
+use std::fmt::Display;
+
+use iwarp::{Cause, Frame, Terminate};
+
+use crate::engine::Violation;
+use crate::{AsyncEventKind, Status};
+
+pub(super) type Outcome<T = ()> = Result<T, Box<Fault>>;
+
+pub(super) struct Fault {
+    /// For the peer. Without one the connection is reset.
+    pub(super) terminate: Option<Terminate>,
+    /// For the oldest request of the send queue.
+    pub(super) request: Status,
+    /// For the receive that is being filled.
+    pub(super) receive: Status,
+    pub(super) event: Option<(AsyncEventKind, String)>,
+}
+
+impl Fault {
+    #[cold]
+    fn new(terminate: Option<Terminate>, event: Option<(AsyncEventKind, String)>) -> Box<Self> {
+        Box::new(Self { terminate, request: Status::Flushed, receive: Status::Flushed, event })
+    }
+
+    fn failing(mut self: Box<Self>, request: Status) -> Box<Self> {
+        self.request = request;
+        self
+    }
+
+    /// This side's oldest request fails for a reason of its own.
+    pub(super) fn own(status: Status) -> Box<Self> {
+        Self::new(Some(Cause::LOCAL_FAILURE.into()), None).failing(status)
+    }
+
+    /// Memory was deregistered while a frame of it was leaving, so that frame can never be finished.
+    pub(super) fn torn(status: Status) -> Box<Self> {
+        let cause = "a region was deregistered while its bytes were being sent".to_owned();
+        Self::new(None, Some((AsyncEventKind::QueuePairFatal, cause))).failing(status)
+    }
+
+    /// The peer's bytes break the protocol.
+    pub(super) fn garbled(terminate: Terminate) -> Box<Self> {
+        let cause = format!("the peer broke the protocol: {terminate}");
+        Self::new(Some(terminate), Some((AsyncEventKind::QueuePairFatal, cause)))
+    }
+
+    /// The peer's response fits no request.
+    pub(super) fn bad_response(frame: &Frame, cause: Cause) -> Box<Self> {
+        Self::garbled(frame.refuse(cause)).failing(Status::BadResponse)
+    }
+
+    /// The peer's request is well formed, but cannot be served.
+    pub(super) fn invalid(terminate: Terminate, why: impl Display) -> Box<Self> {
+        Self::new(Some(terminate), Some((AsyncEventKind::QueuePairRequestError, why.to_string())))
+    }
+
+    /// The peer's request names memory that it may not use.
+    pub(super) fn forbidden(
+        terminate: impl FnOnce(Cause) -> Terminate,
+        is_write: bool,
+        request: impl Display,
+        violation: Violation,
+    ) -> Box<Self> {
+        let cause = match (violation, is_write) {
+            (Violation::NoRight, _) => Cause::ACCESS_RIGHTS,
+            (Violation::UnknownKey, true) => Cause::SINK_KEY,
+            (Violation::UnknownKey, false) => Cause::SOURCE_KEY,
+            (Violation::OutOfBounds | Violation::File, true) => Cause::SINK_BOUNDS,
+            (Violation::OutOfBounds | Violation::File, false) => Cause::SOURCE_BOUNDS,
+        };
+        let event = (AsyncEventKind::QueuePairAccessError, format!("{request}: {violation}"));
+        Self::new(Some(terminate(cause)), Some(event))
+    }
+
+    /// The receive that is being filled cannot take the peer's message.
+    pub(super) fn bad_receive(terminate: Terminate, status: Status) -> Box<Self> {
+        let mut fault = Self::new(Some(terminate), None);
+        fault.receive = status;
+        fault
+    }
+
+    pub(super) fn terminated(cause: Cause) -> Box<Self> {
+        let status = match cause {
+            _ if cause.is_access_violation() => Status::RemoteAccessError,
+            Cause::NO_RECEIVE => Status::ReceiverNotReady,
+            Cause::TOO_LONG | Cause::BAD_OPERATION | Cause::UNEXPECTED_OPCODE => {
+                Status::RemoteInvalidRequest
+            }
+            _ => Status::RemoteOperationError,
+        };
+        let cause = format!("the peer sent a Terminate: {cause}");
+        Self::new(None, Some((AsyncEventKind::QueuePairFatal, cause))).failing(status)
+    }
+}

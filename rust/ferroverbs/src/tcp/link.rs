@@ -1,0 +1,274 @@
+//! One connection over TCP: when to use the socket, and how it ends.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use iwarp::{Role, Terminate};
+use rustix::event::epoll::EventFlags;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use socket2::Socket;
+
+use super::fault::{Fault, Outcome};
+use super::inbox::Haul;
+use super::options::Options;
+use super::outbox::Stuck;
+use super::receiver::Receiver;
+use super::sender::{NUDGE_LEN, Sender};
+use super::{linger, socket};
+use crate::engine::{Link, QueuePair, Queues, TICK};
+use crate::os::Watch;
+use crate::{Access, Status};
+
+/// The kernel's Soft-iWARP can miss the frame that follows its reply, until another comes. So an
+/// initiator that has heard nothing sends one at each power of two of ticks, up to this.
+const LAST_REMINDER: u32 = 32;
+
+pub(super) struct TcpLink {
+    /// `None` once the connection has ended here.
+    socket: Option<Arc<Socket>>,
+    /// `None` once the peer has gone, as the socket is then always ready.
+    watch: Option<Watch>,
+    interest: EventFlags,
+    sender: Sender,
+    receiver: Receiver,
+    role: Role,
+    parked: bool,
+    /// Whether a parked link has reason to try a read.
+    readable: bool,
+    /// Why the socket takes no more. What came before may still be read, and may say more.
+    broken: Option<i32>,
+    /// Since the last tick.
+    heard_lately: bool,
+    written_at_tick: u64,
+    ticks: u32,
+    ticks_without_peer: u32,
+    peer_timeout: Duration,
+}
+
+impl TcpLink {
+    pub(super) fn open(
+        queue_pair: &Arc<QueuePair>,
+        socket: Arc<Socket>,
+        role: Role,
+        options: Options,
+    ) -> io::Result<Box<dyn Link>> {
+        socket::prepare_for_traffic(&socket, options.peer_timeout)?;
+        let mut sender = Sender::new(options.crc);
+        if role == Role::Initiator {
+            sender.nudge();
+        }
+        Ok(Box::new(Self {
+            watch: Some(queue_pair.watch(socket.clone())?),
+            socket: Some(socket),
+            interest: EventFlags::IN,
+            sender,
+            receiver: Receiver::new(options.crc, options.hold_budget),
+            role,
+            parked: true,
+            readable: false,
+            broken: None,
+            heard_lately: false,
+            written_at_tick: 0,
+            ticks: 0,
+            ticks_without_peer: 0,
+            peer_timeout: options.peer_timeout,
+        }))
+    }
+
+    /// MPA lets the responder speak only once the initiator has.
+    #[inline]
+    fn may_send(&self) -> bool {
+        (self.role == Role::Initiator || self.receiver.has_heard()) && self.broken.is_none()
+    }
+
+    #[inline]
+    fn send(&mut self, queues: &mut Queues) -> Outcome<bool> {
+        let Some(socket) = self.socket.as_ref().filter(|_| self.may_send()) else {
+            return Ok(false);
+        };
+        // Refilling only an empty outbox keeps it from growing; the socket's buffer hides the gap.
+        if self.sender.outbox.is_empty() {
+            self.sender.fill(queues)?;
+        }
+        let moved = !self.sender.outbox.is_empty()
+            && match self.sender.outbox.flush(socket.as_fd(), &mut queues.keys) {
+                Ok(moved) => moved,
+                Err(Stuck::Socket(errno)) => self.broken.replace(errno.raw_os_error()).is_none(),
+                Err(Stuck::Deregistered(Access::REMOTE_READ)) => {
+                    return Err(Fault::torn(Status::Flushed));
+                }
+                Err(Stuck::Deregistered(_)) => {
+                    return Err(Fault::torn(Status::LocalProtectionError));
+                }
+            };
+        self.sender.settle(queues).map(|()| moved)
+    }
+
+    #[inline]
+    fn exchange(&mut self, queues: &mut Queues) -> Outcome<bool> {
+        let Some(socket) = &self.socket else { return Ok(false) };
+        let mut moved = self.receiver.catch_up(queues, &mut self.sender)?;
+        let worth_reading = !self.parked || self.readable || self.watch.is_none();
+        if worth_reading && self.receiver.wants_bytes() {
+            let haul = self.receiver.receive(socket.as_fd(), queues, &mut self.sender)?;
+            self.readable = haul == Haul::Plenty;
+            moved |= haul != Haul::Nothing;
+            self.heard_lately |= haul != Haul::Nothing;
+        }
+        moved |= self.send(queues)?;
+        if !self.receiver.wants_bytes() {
+            moved |= self.wind_down(queues);
+        }
+        Ok(moved)
+    }
+
+    /// Hangs up if the peer has gone. Its held sends have completed there, so they first get the peer
+    /// timeout to find receives, unless this side is waiting for the peer.
+    #[cold]
+    fn wind_down(&mut self, queues: &mut Queues) -> bool {
+        let end = self.receiver.end();
+        if end.is_some() {
+            self.watch = None;
+        }
+        let out_of_time = TICK * self.ticks_without_peer >= self.peer_timeout;
+        let awaits_response = queues.sends.oldest().is_some_and(|it| it.opcode.fetches());
+        let waiting = awaits_response || (self.broken.is_some() && !queues.sends.is_empty());
+        if self.watch.is_some() || (self.receiver.is_starved() && !waiting && !out_of_time) {
+            return false;
+        }
+        let errno =
+            end.filter(|errno| *errno != 0).or(self.broken).or(end).unwrap_or(libc::ECONNRESET);
+        self.socket = None;
+        if matches!(errno, libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH) {
+            queues.fail(Status::RetriesExceeded);
+        }
+        // Sending to a peer that has closed in good order gives this, and is nobody's fault.
+        queues.hang_up(if errno == libc::EPIPE { 0 } else { errno });
+        true
+    }
+
+    #[inline]
+    fn absorb(&mut self, queues: &mut Queues, outcome: Outcome<bool>) -> bool {
+        match outcome {
+            Ok(moved) => {
+                self.update_interest();
+                moved
+            }
+            Err(fault) => {
+                self.fail(queues, *fault);
+                true
+            }
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, queues: &mut Queues, fault: Fault) {
+        // The peer learns first, since this side may exit on seeing a completion.
+        match &fault.terminate {
+            Some(terminate) => self.close(queues, Some(terminate)),
+            None => self.abort(),
+        }
+        if let Some((kind, cause)) = fault.event {
+            queues.raise(kind, cause);
+        }
+        queues.receives.fail(fault.receive);
+        queues.fail(fault.request);
+        queues.hang_up(libc::ECONNABORTED);
+    }
+
+    fn close(&mut self, queues: &mut Queues, terminate: Option<&Terminate>) {
+        let Some(last_words) = self.sender.outbox.last_words(terminate, &mut queues.keys) else {
+            return self.abort();
+        };
+        self.watch = None;
+        if let Some(socket) = self.socket.take() {
+            linger::close(socket, last_words, self.peer_timeout);
+        }
+    }
+
+    fn abort(&mut self) {
+        self.watch = None;
+        self.socket.take().inspect(|socket| linger::abort(socket));
+    }
+
+    #[inline]
+    fn update_interest(&mut self) {
+        let mut wanted = EventFlags::empty();
+        if self.parked {
+            wanted.set(EventFlags::IN, self.receiver.wants_bytes());
+            wanted.set(EventFlags::OUT, !self.sender.outbox.is_empty() && self.may_send());
+        }
+        if std::mem::replace(&mut self.interest, wanted) != wanted
+            && let Some(Err(cause)) = self.watch.as_ref().map(|watch| watch.set_interest(wanted))
+        {
+            tracing::warn!("tcp0 could not watch a socket: {cause}");
+        }
+    }
+
+    fn owes_reminder(&self) -> bool {
+        self.role == Role::Initiator && !self.receiver.has_heard() && self.ticks < LAST_REMINDER
+    }
+}
+
+impl Link for TcpLink {
+    fn transmit(&mut self, queues: &mut Queues) {
+        let outcome = self.send(queues);
+
+        self.absorb(queues, outcome);
+    }
+
+    fn drive(&mut self, queues: &mut Queues) -> bool {
+        // iWARP has no connection without a working queue pair.
+        if self.socket.is_none() {
+            queues.hang_up(libc::ECONNABORTED);
+            return false;
+        }
+        let outcome = self.exchange(queues);
+        self.absorb(queues, outcome)
+    }
+
+    fn park(&mut self, _: &Queues) {
+        self.parked = true;
+        self.update_interest();
+    }
+
+    fn unpark(&mut self) {
+        self.parked = false;
+        self.update_interest();
+    }
+
+    fn reconfigure(&mut self, _: &Queues) {}
+
+    fn attend(&mut self, _: &mut Queues) {
+        self.readable = true;
+        // An error calls back whatever the interest, and only a read would otherwise find it.
+        if let Some(socket) = self.socket.as_ref().filter(|_| !self.receiver.wants_bytes()) {
+            let failed = [PollFd::new(socket, PollFlags::empty())];
+            self.watch.take_if(|_| poll(&mut { failed }, Some(&Timespec::default())) == Ok(1));
+        }
+    }
+
+    fn stop(&mut self, queues: &mut Queues, _: bool) {
+        self.close(queues, None);
+    }
+
+    fn needs_tick(&self) -> bool {
+        self.receiver.is_starved() || self.owes_reminder()
+    }
+
+    fn tick(&mut self, _: &mut Queues) -> bool {
+        let remind = self.owes_reminder() && (self.ticks + 1).is_power_of_two();
+        self.ticks = self.ticks.saturating_add(1);
+        self.ticks_without_peer += u32::from(self.watch.is_none());
+        self.receiver.tick();
+        // A peer whose read waits behind a held send must not take this side for dead.
+        if remind || (self.receiver.is_starved() && self.watch.is_some()) {
+            self.sender.nudge();
+        }
+        let written = self.sender.outbox.written();
+        let taken = written - std::mem::replace(&mut self.written_at_tick, written);
+        std::mem::take(&mut self.heard_lately) || taken > NUDGE_LEN
+    }
+}

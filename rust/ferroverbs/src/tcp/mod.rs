@@ -1,0 +1,41 @@
+//! `tcp0`: iWARP over an ordinary TCP socket.
+//!
+//! The `iwarp` crate knows the wire. This module moves its frames between a socket and the engine's
+//! queues, and adds what programs written for InfiniBand expect: either side may send first, and a
+//! send may arrive before its receive.
+
+mod connector;
+mod fault;
+mod handshake;
+mod held;
+mod inbox;
+mod linger;
+mod link;
+mod listener;
+mod options;
+mod outbox;
+mod placer;
+mod receiver;
+mod sender;
+mod socket;
+
+pub(crate) use connector::Connector;
+
+use crate::engine::Medium;
+use crate::{Capabilities, Transport};
+
+pub(crate) const NAME: &str = "tcp0";
+
+pub(crate) static MEDIUM: Medium = Medium {
+    name: NAME,
+    transport: Transport::Iwarp,
+    capabilities: Capabilities::WRITE_WITH_IMMEDIATE
+        .union(Capabilities::ATOMICS)
+        .union(Capabilities::RECEIVER_NOT_READY),
+    max_read_elements: 30,
+    shares_memory: false,
+    rendezvous: None,
+};
+
+/// What read responses are addressed to. They go to the oldest read, so the peer need learn no key.
+const SINK: iwarp::Tagged = iwarp::Tagged { key: 1, address: 0 };
