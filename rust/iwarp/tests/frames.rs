@@ -206,9 +206,9 @@ proptest! {
     }
 
     #[test]
-    fn a_flipped_bit_never_passes_a_crc(messages in stream(), at: prop::sample::Index, bit in 0..8) {
+    fn a_flipped_bit_never_passes_a_crc(messages in stream(), at: prop::sample::Index, bit in 0..8u8) {
         let mut wire = encode(true, &messages);
-        *at.get_mut(&mut wire) ^= 1 << bit;
+        *at.get_mut(&mut wire) ^= 1u8 << bit;
         match decode(true, &wire, &[4096]) {
             Err(terminate) => prop_assert_eq!(terminate.cause, Cause::CRC),
             Ok(before) => prop_assert!(before.len() < messages.len() && messages.starts_with(&before)),

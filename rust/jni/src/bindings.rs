@@ -6,7 +6,8 @@ pub mod internal {
     use jni::bind_java_type;
 
     bind_java_type! {
-        /// Native methods for posting and polling. None throws: {@link Abi#FAILED} stands for a failure, and a positive result of a post for a refusal.
+        /// Native methods for posting and polling. None throws: {@link Abi#FAILED} stands for a failure, and
+        /// a positive result of a post for a refusal.
         pub FastPath => "io.ferroverbs.internal.FastPath",
         native_methods {
             static raw fn arm(queue: jlong, solicited_only: jboolean) -> jint,

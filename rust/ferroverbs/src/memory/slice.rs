@@ -158,6 +158,12 @@ impl Slice {
 #[derive(Debug, Default)]
 pub struct Slices(SmallVec<[Slice; 1]>);
 
+impl FromIterator<Slice> for Slices {
+    fn from_iter<I: IntoIterator<Item = Slice>>(slices: I) -> Self {
+        Self(slices.into_iter().collect())
+    }
+}
+
 impl From<Slice> for Slices {
     fn from(slice: Slice) -> Self {
         Self(SmallVec::from_buf([slice]))

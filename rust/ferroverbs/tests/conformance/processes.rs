@@ -230,7 +230,7 @@ fn tcp0_sends_a_posted_list_with_one_system_call() {
             let target = server.blank(4096, OPEN);
             for _ in 0..LISTS {
                 let write = |len| SendRequest::write(client.blank(len, LOCAL), target.remote());
-                let mut list = [8, 4096, 0, 100, 3000, 8, 8, 8].map(write).into();
+                let mut list = [8, 4096, 1, 100, 3000, 8, 8, 8].map(write).into();
                 client.queue_pair.post_sends(&mut list).unwrap();
                 (0..8).for_each(|_| drop(client.success()));
             }

@@ -63,7 +63,7 @@ fn a_client_reminds_a_server_that_may_have_missed_its_first_frame_until_that_spe
     with_settings(&[], |device| {
         let (mut peer, mut client) = RawPeer::server(device);
         assert_eq!(peer.frame().0, READY);
-        client.expect_message(0);
+        client.expect_message(1);
         peer.send(SEND, &[]);
         client.success();
         client.run(SendRequest::send([]));

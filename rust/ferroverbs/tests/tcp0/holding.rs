@@ -67,7 +67,7 @@ fn a_read_behind_a_held_send_outlasts_the_peer_timeout() {
         client.run(SendRequest::send([]));
         client.post(SendRequest::read([], RemoteAddress::default()));
         std::thread::sleep(Duration::from_millis(1500));
-        server.expect_message(0);
+        server.expect_message(1);
         client.success();
     });
 }

@@ -40,6 +40,26 @@ class DemoTest {
 
   @Test
   @Tag("host")
+  void theTwoEndsCanBeStartedApart() throws Exception {
+    String tcp0 = "-Dferroverbs.device=tcp0";
+    Path file = Files.write(folder.resolve("small"), pattern(9));
+    try (Child server = Child.jvm(tcp0, Demo.class, "--serve", "[::1]:0");
+        Child client =
+            Child.jvm(
+                tcp0,
+                Demo.class,
+                "--connect",
+                "[::1]:" + server.awaitLine("listening on port "),
+                file);
+        Child unclear = Child.jvm(Demo.class, "--connect", "::1:7471")) {
+      assertMentions("tcp0, to [::1]", client.finish(0));
+      server.finish(0);
+      assertMentions("is not HOST:PORT", unclear.finish(1));
+    }
+  }
+
+  @Test
+  @Tag("host")
   void anEmptyFileIsMovedAndAMissingOneIsNamed() throws Exception {
     try (Child empty = Child.jvm(Demo.class, Files.createFile(folder.resolve("empty")));
         Child missing = Child.jvm(Demo.class, folder.resolve("absent"))) {

@@ -8,6 +8,7 @@ import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
+import java.net.Inet6Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.channels.FileChannel;
@@ -20,13 +21,18 @@ import java.util.Deque;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Locale;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 
 /** Starts a server in a second JVM, moves a file with each opcode, and prints what it measured. */
 public final class Demo {
   private static final String USAGE =
-      "usage: demo [--address IP] [FILE]   (the address is one of this host's, and picks the"
-          + " device)";
+      """
+      usage: demo [--address IP] [FILE]         both ends on this host, at one of its addresses
+             demo --serve HOST:PORT             one end, which serves one client
+             demo --connect HOST:PORT [FILE]    the other end
+      The address picks the device, unless FERROVERBS_DEVICE names one, such as tcp0.\
+      """;
   private static final long PING_NANOS = TimeUnit.SECONDS.toNanos(1);
   private static final int MOST_PINGS = 2_000_000;
   private static final List<SendWorkRequest.Opcode> OPCODES =
@@ -42,12 +48,12 @@ public final class Demo {
   /** Exits with 1 if the transfer fails, and with 2 if the arguments are wrong. */
   public static void main(String[] arguments) throws InterruptedException {
     Deque<String> rest = new ArrayDeque<>(List.of(arguments));
-    String address = "127.0.0.1";
-    if (rest.size() >= 2 && rest.peek().equals("--address")) {
-      rest.pop();
-      address = rest.pop().strip();
-    }
-    if (rest.size() > 1 || rest.size() == 1 && rest.peek().startsWith("-")) {
+    boolean hasOption =
+        rest.size() >= 2 && Set.of("--address", "--serve", "--connect").contains(rest.peek());
+    String option = hasOption ? rest.pop() : "--address";
+    String address = hasOption ? rest.pop().strip() : "127.0.0.1";
+    if (rest.size() > (option.equals("--serve") ? 0 : 1)
+        || rest.size() == 1 && rest.peek().startsWith("-")) {
       System.err.println(USAGE);
       System.exit(rest.contains("--help") ? 0 : 2);
     }
@@ -56,43 +62,68 @@ public final class Demo {
             ? Path.of(System.getProperty("java.home"), "lib", "modules")
             : Path.of(rest.pop());
     try (FileInputStream input = new FileInputStream(file.toFile())) {
-      run(address, file, input.getChannel());
+      switch (option) {
+        case "--serve" -> DemoServer.serve(parse(address));
+        case "--connect" -> run(parse(address), "to " + address, file, input.getChannel());
+        default -> runBothEnds(InetAddress.getByName(address), file, input.getChannel());
+      }
     } catch (IOException | IllegalArgumentException failure) {
       System.err.println("demo: " + failure.getMessage());
       System.exit(1);
     }
   }
 
-  private static void run(String address, Path file, FileChannel input)
+  private static InetSocketAddress parse(String address) throws IOException {
+    int colon = address.lastIndexOf(':');
+    String host = address.substring(0, Math.max(colon, 0));
+    String port = address.substring(colon + 1);
+    if (host.isEmpty() || host.contains(":") != host.startsWith("[") || !port.matches("\\d{1,5}")) {
+      throw new IllegalArgumentException(
+          address + " is not HOST:PORT, such as 10.0.0.1:7471 or [::1]:7471");
+    }
+    return new InetSocketAddress(InetAddress.getByName(host), Integer.parseInt(port));
+  }
+
+  private static void runBothEnds(InetAddress host, Path file, FileChannel input)
       throws IOException, InterruptedException {
-    InetAddress host = InetAddress.getByName(address);
+    String anyPort =
+        (host instanceof Inet6Address ? "[%s]:0" : "%s:0").formatted(host.getHostAddress());
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(ManagementFactory.getRuntimeMXBean().getInputArguments());
     command.addAll(
-        List.of("-cp", System.getProperty("java.class.path"), DemoServer.class.getName(), address));
+        List.of(
+            "-cp",
+            System.getProperty("java.class.path"),
+            Demo.class.getName(),
+            "--serve",
+            anyPort));
     Process process =
         new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
-    try (DemoEndpoint.Group group = new DemoEndpoint.Group()) {
-      String port = process.inputReader().readLine();
-      if (port == null) {
+    try {
+      String line = process.inputReader().readLine();
+      if (line == null) {
         throw new IOException("the server did not start");
       }
+      int port = Integer.parseInt(line.substring(DemoServer.LISTENING.length()));
+      String ends = "between JVMs " + ProcessHandle.current().pid() + " and " + process.pid();
+      run(new InetSocketAddress(host, port), ends, file, input);
+    } finally {
+      process.destroy();
+    }
+  }
+
+  private static void run(InetSocketAddress address, String ends, Path file, FileChannel input)
+      throws IOException, InterruptedException {
+    try (DemoEndpoint.Group group = new DemoEndpoint.Group()) {
       DemoEndpoint server = group.createEndpoint();
-      server.connect(new InetSocketAddress(host, Integer.parseInt(port)), 30_000);
+      server.connect(address, 30_000);
       // The kernel's Soft-iWARP can miss a message that comes right after the handshake.
       Thread.sleep(100);
-      print(
-          "device",
-          "%s, between JVMs %d and %d",
-          server.getConnectionId().getVerbsContext(),
-          ProcessHandle.current().pid(),
-          process.pid());
+      print("device", "%s, %s", server.getConnectionId().getVerbsContext(), ends);
       Demo demo = new Demo(server);
       demo.measureLatency();
       demo.move(file, input);
-    } finally {
-      process.destroy();
     }
   }
 

@@ -6,23 +6,22 @@ import java.net.InetSocketAddress;
 import java.security.MessageDigest;
 
 /** The demo's second JVM. It prints its port, and serves one client. */
-public final class DemoServer {
+final class DemoServer {
+  static final String LISTENING = "listening on port ";
+
+  private static final int PATIENCE = 600_000;
+
   private DemoServer() {}
 
-  /** Takes the address to listen on. */
-  public static void main(String[] arguments) {
+  static void serve(InetSocketAddress address) throws IOException {
     try (DemoEndpoint.Group group = new DemoEndpoint.Group()) {
-      RdmaServerEndpoint<DemoEndpoint> listener =
-          group.createServerEndpoint().bind(new InetSocketAddress(arguments[0], 0), 0);
-      System.out.println(listener.getConnectionId().getSourcePort());
-      DemoEndpoint client = listener.accept(60_000);
+      RdmaServerEndpoint<DemoEndpoint> listener = group.createServerEndpoint().bind(address, 0);
+      System.out.println(LISTENING + listener.getConnectionId().getSourcePort());
+      DemoEndpoint client = listener.accept(PATIENCE);
       if (client == null) {
         throw new IOException("no client came");
       }
       serve(client);
-    } catch (IOException | IllegalArgumentException failure) {
-      System.err.println("demo server: " + failure.getMessage());
-      System.exit(1);
     }
   }
 

@@ -295,7 +295,7 @@ public final class Abi {
   public static final int EOPNOTSUPP = 95;
   public static final int ETIMEDOUT = 110;
   public static final String VERSION = "0.1.0";
-  public static final String SETTINGS = "device peer.timeout";
+  public static final String SETTINGS = "device peer.timeout tcp.crc tcp.hold.budget tcp.port.offset";
 
   private Abi() {}
 
