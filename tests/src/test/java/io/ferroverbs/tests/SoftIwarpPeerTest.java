@@ -89,7 +89,7 @@ class SoftIwarpPeerTest {
         client.id.connect(new ConnectionParameter());
         try (End server =
             new End(expect(events, RDMA_CM_EVENT_CONNECT_REQUEST).getConnectionId())) {
-          server.expectMessage(0);
+          server.expectMessage(1);
           server.id.accept(new ConnectionParameter());
           expect(client.events, RDMA_CM_EVENT_ESTABLISHED);
           client.run(sendOf());
