@@ -28,6 +28,7 @@ pub(super) struct Progress {
     on_takeover_list: bool,
     /// By completion queue: whether that queue's pollers know of the connection.
     listed: [bool; 2],
+    turn_scheduled: bool,
     tick_scheduled: bool,
     silent_ticks: u32,
     /// Counted in ticks, so that time for which this process was stopped is not held against the peer.
@@ -41,6 +42,7 @@ impl Progress {
             parked: true,
             on_takeover_list: false,
             listed: [false; 2],
+            turn_scheduled: false,
             tick_scheduled: false,
             silent_ticks: 0,
             patience,
@@ -151,10 +153,16 @@ impl QueuePair {
             !state.drive()
         });
         // A stream that never pauses must not keep this thread from its other work.
-        if !quiet {
-            self.later(Duration::ZERO, Self::resume);
+        if !quiet && !std::mem::replace(&mut state.progress.turn_scheduled, true) {
+            self.later(Duration::ZERO, Self::take_turn);
         }
         self.tidy(state);
+    }
+
+    fn take_turn(&self) {
+        let state = &mut *self.lock();
+        state.progress.turn_scheduled = false;
+        self.work(state);
     }
 
     #[cold]

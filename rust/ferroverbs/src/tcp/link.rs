@@ -132,20 +132,25 @@ impl TcpLink {
         if end.is_some() {
             self.watch = None;
         }
-        let out_of_time = TICK * self.ticks_without_peer >= self.peer_timeout;
+        let errno = end.filter(|errno| *errno != 0).or(self.broken).or(end);
+        let is_cut_off =
+            matches!(errno, Some(libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH));
+        let out_of_time = is_cut_off || TICK * self.ticks_without_peer >= self.peer_timeout;
         let awaits_response = queues.sends.oldest().is_some_and(|it| it.opcode.fetches());
         let waiting = awaits_response || (self.broken.is_some() && !queues.sends.is_empty());
         if self.watch.is_some() || (self.receiver.is_starved() && !waiting && !out_of_time) {
             return false;
         }
-        let errno =
-            end.filter(|errno| *errno != 0).or(self.broken).or(end).unwrap_or(libc::ECONNRESET);
         self.socket = None;
-        if matches!(errno, libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH) {
+        if is_cut_off {
             queues.fail(Status::RetriesExceeded);
         }
-        // Sending to a peer that has closed in good order gives this, and is nobody's fault.
-        queues.hang_up(if errno == libc::EPIPE { 0 } else { errno });
+        // Sending to a peer that has closed in good order gives a broken pipe, and is nobody's fault.
+        queues.hang_up(match errno {
+            Some(0 | libc::EPIPE) if !self.receiver.is_starved() => 0,
+            None | Some(0 | libc::EPIPE) => libc::ECONNRESET,
+            Some(errno) => errno,
+        });
         true
     }
 
@@ -263,8 +268,11 @@ impl Link for TcpLink {
         self.ticks = self.ticks.saturating_add(1);
         self.ticks_without_peer += u32::from(self.watch.is_none());
         self.receiver.tick();
-        // A peer whose read waits behind a held send must not take this side for dead.
-        if remind || (self.receiver.is_starved() && self.watch.is_some()) {
+        // A peer whose read waits behind a held send must not take this side for dead. It is told
+        // seldom, since bytes for a peer that has exited make its kernel drop what it has yet to send.
+        let interval = ((self.peer_timeout / 3).div_duration_f64(TICK) as u32).max(1);
+        let reassure = self.receiver.starved_ticks().is_some_and(|it| it.is_multiple_of(interval));
+        if remind || (reassure && self.watch.is_some()) {
             self.sender.nudge();
         }
         let written = self.sender.outbox.written();

@@ -5,7 +5,7 @@ use std::io;
 use std::net::{Shutdown, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use iwarp::{Greeting, Role};
 use parking_lot::Mutex;
@@ -16,8 +16,9 @@ use super::socket::ip_address;
 use crate::os::{Acceptor, Reactor, Watch};
 
 /// The most clients that are neither accepted nor rejected. Further ones push out those that have
-/// not greeted, or else wait in the kernel's backlog.
+/// not greeted within `GRACE`, or else wait in the kernel's backlog.
 const MOST_PENDING: usize = 512;
+const GRACE: Duration = Duration::from_secs(1);
 
 /// A client whose request has come.
 pub(super) struct Visitor {
@@ -51,6 +52,7 @@ struct Silent {
     peer: SocketAddr,
     request: Awaited,
     seat: Arc<()>,
+    since: Instant,
 }
 
 impl Listener {
@@ -87,17 +89,12 @@ impl Drop for Listener {
 impl Lobby {
     /// Returns whether there is room for more.
     fn take(self: &Arc<Self>) -> bool {
-        let full = Arc::strong_count(&self.seats) > MOST_PENDING;
-        if full && self.silent.lock().is_empty() {
+        if Arc::strong_count(&self.seats) > MOST_PENDING && !self.evict_oldest() {
             return false;
         }
         let accepted = self.socket.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-        let seated = accepted.and_then(|(socket, peer)| {
-            if full {
-                self.silent.lock().pop_first();
-            }
-            self.await_request(Arc::new(socket), ip_address(&peer))
-        });
+        let seated = accepted
+            .and_then(|(socket, peer)| self.await_request(Arc::new(socket), ip_address(&peer)));
         match seated.as_ref().map_err(io::Error::raw_os_error) {
             Err(Some(
                 libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS | libc::ENOSPC,
@@ -110,6 +107,16 @@ impl Lobby {
         }
     }
 
+    /// Drops the oldest silent client, if that has had its chance.
+    fn evict_oldest(&self) -> bool {
+        let mut silent = self.silent.lock();
+        silent
+            .first_entry()
+            .filter(|oldest| oldest.get().since.elapsed() >= GRACE)
+            .map(|it| it.remove())
+            .is_some()
+    }
+
     fn await_request(self: &Arc<Self>, socket: Arc<Socket>, peer: SocketAddr) -> io::Result<()> {
         let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
         let callback = |action: fn(&Self, u64)| {
@@ -119,7 +126,10 @@ impl Lobby {
         let mut silent = self.silent.lock();
         let watch = self.reactor.watch(socket.clone(), callback(Self::hear))?;
         let (request, seat) = (Awaited::new(Role::Initiator), Arc::clone(&self.seats));
-        silent.insert(number, Silent { _watch: watch, socket, peer, request, seat });
+        silent.insert(
+            number,
+            Silent { _watch: watch, socket, peer, request, seat, since: Instant::now() },
+        );
         self.reactor.after(self.deadline, callback(Self::expire));
         Ok(())
     }

@@ -64,6 +64,10 @@ impl Receiver {
         self.has_heard
     }
 
+    pub(super) fn starved_ticks(&self) -> Option<u32> {
+        self.starved
+    }
+
     pub(super) fn is_starved(&self) -> bool {
         self.starved.is_some()
     }

@@ -133,7 +133,9 @@ fn issue(request: &mut Request, outbox: &mut Outbox, keys: &mut Keys) -> Result<
         return Ok(true);
     }
     let (offset, solicited) = (request.moved, request.flags.contains(SendFlags::SOLICITED));
-    let len = MAX_PAYLOAD.min(request.len - offset);
+    let left = request.len - offset;
+    // A write's last word must not straddle two frames.
+    let len = if left <= MAX_PAYLOAD { left } else { MAX_PAYLOAD.min(left - size_of::<u64>()) };
     let last = offset + len == request.len;
     let segment = match request.opcode.is_send() {
         true => Segment::Send { offset: offset as u32, last, solicited },

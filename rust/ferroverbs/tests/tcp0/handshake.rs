@@ -160,9 +160,11 @@ fn requests_beyond_the_cap_wait_until_others_are_answered() {
         };
         let mut pending: Vec<_> =
             (0..512).map(|_| call()).map(|()| expect(&events, EventKind::ConnectRequest)).collect();
-        call();
+        (0..20).for_each(|_| call());
         assert!(events.wait(Some(MOMENT)).unwrap().is_none());
-        pending.pop();
-        expect(&events, EventKind::ConnectRequest);
+        for _ in 0..20 {
+            pending.swap_remove(0);
+            pending.push(expect(&events, EventKind::ConnectRequest));
+        }
     });
 }

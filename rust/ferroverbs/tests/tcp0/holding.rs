@@ -98,7 +98,7 @@ fn a_closed_peers_held_sends_are_given_up_after_the_peer_timeout() {
             let (mut client, server) = device.pair();
             client.run(SendRequest::send([]));
             drop(client);
-            expect(&server.events, EventKind::Disconnected);
+            assert_ne!(expect(&server.events, EventKind::Disconnected).status(), 0);
         });
     }
 }
