@@ -28,6 +28,14 @@ c_enum! {
         Overflow = 9,
         /// The time allowed ran out.
         TimedOut = 10,
+/// The resource was closed by this side.
+Closed = 11,
+/// The request was cancelled.
+Cancelled = 12,
+/// A message was longer than its receive.
+Truncated = 13,
+/// The space for buffered sends has no room.
+NoSpace = 14,
     }
 }
 
@@ -47,7 +55,8 @@ struct Failure {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, verb: &'static str, detail: impl fmt::Display) -> Self {
+    /// An error with the usual number for its kind, for layers that are built on this one.
+    pub fn new(kind: ErrorKind, verb: &'static str, detail: impl fmt::Display) -> Self {
         let errno = match kind {
             ErrorKind::InvalidArgument | ErrorKind::WrongState | ErrorKind::Foreign => libc::EINVAL,
             ErrorKind::Unsupported => libc::EOPNOTSUPP,
@@ -56,6 +65,10 @@ impl Error {
             ErrorKind::Connection => libc::ECONNABORTED,
             ErrorKind::Overflow => libc::EOVERFLOW,
             ErrorKind::TimedOut => libc::ETIMEDOUT,
+            ErrorKind::Closed => libc::EBADF,
+            ErrorKind::Cancelled => libc::ECANCELED,
+            ErrorKind::Truncated => libc::EMSGSIZE,
+            ErrorKind::NoSpace => libc::ENOBUFS,
         };
         Self(Box::new(Failure { kind, verb, errno, detail: detail.to_string(), remedy: None }))
     }
@@ -87,12 +100,16 @@ impl Error {
         )
     }
 
-    pub(crate) fn with_errno(mut self, errno: i32) -> Self {
+    /// The same error, with this system error number.
+    #[must_use]
+    pub fn with_errno(mut self, errno: i32) -> Self {
         self.0.errno = errno;
         self
     }
 
-    pub(crate) fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
+    /// The same error, with advice on what to change.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         self.0.remedy = Some(remedy.into());
         self
     }

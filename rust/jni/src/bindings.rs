@@ -74,6 +74,27 @@ pub mod internal {
     }
 
     bind_java_type! {
+        /// Native methods for what a transfer is described by: layouts, remote regions and plans.
+        pub NativeLayouts => "io.ferroverbs.internal.NativeLayouts",
+        native_methods_error_policy = crate::failure::Throw,
+        native_methods {
+            static fn at(layout: jlong, offset: jlong) -> jlong[],
+            static fn contiguous(length: jlong) -> jlong[],
+            static fn describe_region(region: jlong) -> jbyte[],
+            static fn indexed(offsets: jlong[], lengths: jlong[]) -> jlong[],
+            /// Returns null after the last.
+            static fn next_window(windows: jlong) -> jlong[],
+            static fn part_of_region(remote: jbyte[], offset: jlong, length: jlong) -> jbyte[],
+            static fn plan_buffer_size(plan: jlong) -> jlong,
+            static fn read_region(remote: jbyte[]) -> jlong[],
+            static fn repeated(layout: jlong, count: jlong, stride: jlong) -> jlong[],
+            static fn sequence(layouts: jlong[]) -> jlong[],
+            static fn summarise(plan: jlong) -> JString,
+            static fn windows(plan: jlong) -> jlong,
+        },
+    }
+
+    bind_java_type! {
         /// Native methods for protection domains and their memory.
         pub NativeMemory => "io.ferroverbs.internal.NativeMemory",
         native_methods_error_policy = crate::failure::Throw,
@@ -112,6 +133,23 @@ pub mod internal {
     }
 
     bind_java_type! {
+        /// Native methods for the transfer layer's requests. An order is the address of its struct.
+        pub NativeRequests => "io.ferroverbs.internal.NativeRequests",
+        native_methods_error_policy = crate::failure::Throw,
+        native_methods {
+            static fn cancel(worker: jlong, request: jlong) -> jboolean,
+            /// Returns a plan.
+            static fn explain(peer: jlong, order: jlong, array: jbyte[]) -> jlong,
+            /// Returns null if the request has left the table. Its peer is named at {@code into}.
+            static fn inspect(worker: jlong, request: jlong, into: jlong) -> jlong[],
+            /// Returns how many requests have finished, or -1 if there was no work at all.
+            static fn poll(worker: jlong, into: jlong, most: jint) -> jint,
+            /// Returns the request's id. Direct memory must stay valid until the request has been polled.
+            static fn start(worker: jlong, peer: jlong, order: jlong, array: jbyte[]) -> jlong,
+        },
+    }
+
+    bind_java_type! {
         /// Native methods for the library as a whole.
         pub NativeRuntime => "io.ferroverbs.internal.NativeRuntime",
         native_methods_error_policy = crate::failure::Throw,
@@ -141,6 +179,36 @@ pub mod internal {
             static fn wake(waker: jlong),
             /// Has {@link #nextReady} return the channel once, when it is ready.
             static fn watch(channel: jlong),
+        },
+    }
+
+    bind_java_type! {
+        /// Native methods for workers and their peers. None blocks. A peer of zero is any peer, and {@code
+        /// into} is the address of the structs to fill.
+        pub NativeWorkers => "io.ferroverbs.internal.NativeWorkers",
+        native_methods_error_policy = crate::failure::Throw,
+        native_methods {
+            static fn accept(worker: jlong, into: jlong) -> jboolean,
+            static fn address(peer: jlong) -> JString,
+            /// Returns for how many nanoseconds one may sleep on its channel, or -1 for no limit.
+            static fn arm(worker: jlong) -> jlong,
+            static fn attach(worker: jlong, bytes: jlong),
+            static fn connect(worker: jlong, address: JString, into: jlong),
+            static fn create(domain: jlong, tuning: jlong[]) -> jlong,
+            static fn create_channel(worker: jlong) -> jlong,
+            /// Returns the failure that ended the connection, or zero.
+            static fn failure(peer: jlong) -> jlong,
+            static fn is_connected(peer: jlong) -> jboolean,
+            static fn listen(worker: jlong, address: JString) -> JString,
+            static fn peek(worker: jlong, peer: jlong, tag: jlong, into: jlong, claim: jboolean) -> jboolean,
+            /// Returns how many notices there were.
+            static fn probe(worker: jlong, peer: jlong, into: jlong, most: jint) -> jint,
+            /// Throws a failure, and releases it.
+            static fn raise(failure: jlong),
+            static fn start_close(peer: jlong),
+            static fn test_group(worker: jlong, group: jint) -> jboolean,
+            static fn try_close(worker: jlong) -> jboolean,
+            static fn try_detach(worker: jlong) -> jboolean,
         },
     }
 

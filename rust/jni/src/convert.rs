@@ -53,6 +53,12 @@ pub(crate) fn strings<'local>(
     Ok(array)
 }
 
+pub(crate) fn longs<'local>(env: &mut Env<'local>, numbers: &[i64]) -> Result<JLongArray<'local>> {
+    let array = JLongArray::new(env, numbers.len())?;
+    array.set_region(env, 0, numbers)?;
+    Ok(array)
+}
+
 /// A struct of numbers that crosses as a `long[]`. Java's indices for it are generated.
 pub(crate) trait Record: Sized {
     const FIELDS: &[&str];
@@ -61,9 +67,7 @@ pub(crate) trait Record: Sized {
     fn from_numbers(numbers: &[i64]) -> Self;
 
     fn to_java<'local>(&self, env: &mut Env<'local>) -> Result<JLongArray<'local>> {
-        let array = JLongArray::new(env, Self::FIELDS.len())?;
-        self.store(env, &array)?;
-        Ok(array)
+        longs(env, &self.numbers())
     }
 
     fn store(&self, env: &Env<'_>, array: &JLongArray<'_>) -> Result<()> {

@@ -10,9 +10,6 @@ use crate::bindings::io::ferroverbs::internal::NativeFailures;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// The kind of failure that only Java has, numbered past those of `ErrorKind`.
-pub(crate) const CLOSED: u32 = 100;
-
 #[derive(Debug, thiserror::Error)]
 #[expect(unreachable_pub, reason = "the generated traits that name it are public")]
 pub enum Failure {
@@ -48,7 +45,7 @@ impl Failure {
     }
 
     fn throw(&self, env: &mut Env<'_>) -> jni::errors::Result<()> {
-        use ferroverbs::ErrorKind::{InvalidArgument, System};
+        use ferroverbs::ErrorKind::{Closed, InvalidArgument, System};
         use rustix::io::Errno;
 
         let plain =
@@ -61,7 +58,7 @@ impl Failure {
                 error.detail().to_owned(),
                 error.remedy().unwrap_or(""),
             ),
-            Self::Closed(_) => plain(CLOSED, "use resource", Errno::BADF),
+            Self::Closed(_) => plain(Closed.code(), "use resource", Errno::BADF),
             Self::Argument(_) => plain(InvalidArgument.code(), "check arguments", Errno::INVAL),
             Self::System { verb, cause } => {
                 plain(System.code(), verb, Errno::from_io_error(cause).unwrap_or(Errno::IO))

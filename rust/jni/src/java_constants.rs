@@ -5,11 +5,15 @@ use std::mem::offset_of;
 
 use ferroverbs::cm::EventKind;
 use ferroverbs::*;
+use ferroverbs_transfer::{
+    self as transfer, CompletedBy, Mode, NoticeKind, Operation, Report, State, Strategy,
+};
 use heck::ToShoutySnakeCase;
 use rustix::io::Errno;
 
 use crate::natives::fast_path;
-use crate::{failure, records};
+use crate::records;
+use crate::transfer::{Arrival, Envelope, Finished, Name, Order};
 
 const PATH: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -69,6 +73,12 @@ fn generate() -> String {
         )+};
     }
 
+    macro_rules! variants {
+        ($($prefix:literal: $type:ident [$($name:ident),+])+) => {$(
+            $(class.int($prefix, stringify!($name), $type::$name as i32);)+
+        )+};
+    }
+
     layouts! {
         "element": raw::Element { address: address, length: length, key: key }
         "receive": raw::ReceiveRequest { id: id, next: next, elements: elements, element_count: element_count }
@@ -84,6 +94,17 @@ fn generate() -> String {
             immediate: immediate, queue_pair: queue_pair, source_queue_pair: source_queue_pair, flags: flags,
             partition_index: partition_index, source_lid: source_lid, service_level: service_level
         }
+        "name": Name { id: id, index: index, handle: handle }
+        "finished": Finished { peer: peer, slot: slot, length: length, tag: tag, failure: failure }
+        "arrival": Arrival { peer: peer, kind: kind, failure: failure, id_length: id_length, id: id }
+        "envelope": Envelope { peer: peer, length: length, tag: tag, claim: claim }
+        "order": Order {
+            operation: operation, mode: mode, slot: slot, group: group, tag: tag, claim: claim, region: region,
+            start: start, length: length, local_layout: local_layout, remote_layout: remote_layout,
+            displacement: displacement, strategy: strategy, exclusive: exclusive, has_remote: has_remote,
+            remote: remote, local_id_length: local_id_length, local_id: local_id,
+            remote_id_length: remote_id_length, remote_id: remote_id
+        }
     }
     codes! {
         "opcode": Opcode, "completed": CompletionOpcode, "status": Status, "refusal": Refusal, "error": ErrorKind,
@@ -91,6 +112,18 @@ fn generate() -> String {
         "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu
     }
     flags! { "access": Access, "flag": SendFlags, "carries": CompletionFlags, "can": Capabilities, "paging": PagingOperations }
+    flags! { "asked": transfer::Flags }
+    variants! {
+        "operation": Operation [Put, Get, Send, Receive]
+        "mode": Mode [Standard, Synchronous, Buffered]
+        "strategy": Strategy [Lists, Blocks, Sieve]
+        "arrived": NoticeKind [LocalPut, LocalGet, RemotePut, RemoteGet]
+        "stage": State [Waiting, Moving, AwaitingPeer, Succeeded, Failed]
+        "ended by": CompletedBy [LocalEvent, Acknowledgement]
+        "answer": Report [Received, TooLong]
+    }
+    class.int("", "most id bytes", transfer::Id::MAX_LEN);
+    class.int("", "remote region bytes", transfer::RemoteRegion::BYTES);
     for (record, fields) in records::ALL {
         fields.iter().enumerate().for_each(|(index, field)| class.int(record, field, index));
         class.int(record, "fields", fields.len());
@@ -100,7 +133,7 @@ fn generate() -> String {
     class.int("", "reason bits", fast_path::REASON_BITS);
     class.int("refusal", "inline unregistered", fast_path::INLINE_UNREGISTERED);
     class.int("refusal", "address handle closed", fast_path::ADDRESS_HANDLE_CLOSED);
-    class.int("error", "closed", failure::CLOSED);
+
     for (name, errno) in [
         ("EINVAL", Errno::INVAL),
         ("EIO", Errno::IO),

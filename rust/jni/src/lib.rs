@@ -17,3 +17,4 @@ mod log;
 mod natives;
 mod records;
 mod resources;
+mod transfer;

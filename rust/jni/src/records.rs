@@ -64,6 +64,17 @@ records! {
     Report { kind, status, errno, id, listener, request, responder_resources, initiator_depth, private_len }
     /// An asynchronous event.
     Notice { kind, resource, port }
+    /// A worker's options. The timeout is in nanoseconds.
+    Tuning { max_peers, message_budget, chunk_size, staging_size, hole_limit, timeout }
+    /// A layout that was made.
+    Shape { handle, size, start, end }
+    Remote { address, size, access }
+    Window { strategy, remote_offset, span, wanted_start, wanted_end, requests, staged }
+    /// A request of the transfer layer.
+    Detail {
+        tag, operation, state, flags, completed_by, size, remaining, wire_bytes, group, local_address,
+        remote_address, completions_owed, report, work_id, staging_address, space_offset, message_bits
+    }
 }
 
 pub(crate) fn optional<T: TryFrom<i64>>(what: &str, value: i64) -> Result<Option<T>> {

@@ -10,9 +10,11 @@ use ferroverbs::{
     AddressHandle, AsyncEvents, CompletionChannel, CompletionQueue, MemoryRegion, Pages,
     ProtectionDomain, SharedReceiveQueue,
 };
+use ferroverbs_transfer::{Layout, Peer, Plan, Worker};
 use parking_lot::RwLock;
 
 use crate::handles::{GUARDED, Resource};
+use crate::transfer::{HeldClaim, HeldWorker, Windows};
 
 macro_rules! resources {
     ($($type:ty: $kind:expr, $name:literal;)+) => {
@@ -31,9 +33,16 @@ resources! {
     ConnectionId: 5, "connection id";
     Channel: 6, "channel";
     Waker: 7, "waker";
+    Layout: 8, "layout";
+    Plan: 9, "plan";
+    Windows: 10, "plan";
+    HeldClaim: 11, "claim";
+    ferroverbs::Error: 12, "failure";
     QueuePair: GUARDED | 1, "queue pair";
     CompletionQueue: GUARDED | 2, "completion queue";
     SharedReceiveQueue: GUARDED | 3, "shared receive queue";
+    HeldWorker: GUARDED | 4, "worker";
+    Peer: GUARDED | 5, "peer";
 }
 
 pub(crate) struct Domain {
@@ -75,6 +84,12 @@ impl Region {
     }
 }
 
+impl AsRef<MemoryRegion> for Region {
+    fn as_ref(&self) -> &MemoryRegion {
+        &self.region
+    }
+}
+
 impl Drop for Region {
     /// Waits for any inline copy that has been checked against it.
     fn drop(&mut self) {
@@ -92,6 +107,7 @@ pub(crate) enum Channel {
     Connections(EventChannel),
     Completions(CompletionChannel),
     Device(&'static AsyncEvents),
+    Worker(Worker),
 }
 
 impl AsFd for Channel {
@@ -100,6 +116,7 @@ impl AsFd for Channel {
             Self::Connections(channel) => channel.as_fd(),
             Self::Completions(channel) => channel.as_fd(),
             Self::Device(events) => events.as_fd(),
+            Self::Worker(worker) => worker.as_fd(),
         }
     }
 }

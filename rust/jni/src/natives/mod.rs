@@ -3,7 +3,10 @@
 mod connections;
 mod devices;
 pub(crate) mod fast_path;
+mod layouts;
 mod memory;
 mod queues;
+mod requests;
 mod runtime;
 mod waits;
+mod workers;

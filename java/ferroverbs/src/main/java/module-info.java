@@ -3,4 +3,5 @@ module io.ferroverbs {
   exports com.ibm.net.rdma.jverbs.cm;
   exports com.ibm.net.rdma.jverbs.endpoints;
   exports com.ibm.net.rdma.jverbs.verbs;
+  exports io.ferroverbs.transfer;
 }

@@ -72,6 +72,14 @@ public final class Block {
     memory.putInt(start + offset, value);
   }
 
+  public void getBytes(int offset, byte[] into, int length) {
+    memory.get(start + offset, into, 0, length);
+  }
+
+  public void putBytes(int offset, byte[] bytes, int length) {
+    memory.put(start + offset, bytes, 0, length);
+  }
+
   /** Swaps between host order and network order. */
   public static int networkOrder(int value) {
     return ByteOrder.nativeOrder() == ByteOrder.BIG_ENDIAN ? value : Integer.reverseBytes(value);

@@ -60,8 +60,7 @@ public final class Channel {
     if (event != null || milliseconds == 0) {
       return event;
     }
-    Sleeper sleeper = IS_VIRTUAL.test(Thread.currentThread()) ? null : Sleeper.borrow();
-    enter(sleeper);
+    Sleeper sleeper = enter();
     try {
       // Whatever ends a wait first leaves its mark and then rouses those who have entered.
       long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(milliseconds);
@@ -72,11 +71,8 @@ public final class Channel {
         long nanos = milliseconds < 0 ? -1 : Math.max(0, deadline - System.nanoTime());
         if (nanos == 0) {
           break;
-        } else if (sleeper == null) {
-          VirtualWaits.park(handle.value(), nanos);
-        } else {
-          sleeper.sleep(handle.value(), nanos);
         }
+        sleep(sleeper, nanos);
         event = handle.call(take);
       }
       return event;
@@ -85,13 +81,38 @@ public final class Channel {
     }
   }
 
-  private synchronized void enter(Sleeper sleeper) {
+  /** Returns once it is ready or closed, on an interrupt, after the time, or for no reason. */
+  public void sleep(long nanos) throws VerbsException {
+    Sleeper sleeper = enter();
+    try {
+      sleep(sleeper, nanos);
+    } catch (VerbsException failure) {
+      if (!handle.isClosed()) {
+        throw failure;
+      }
+    } finally {
+      leave(sleeper);
+    }
+  }
+
+  private void sleep(Sleeper sleeper, long nanos) throws VerbsException {
+    if (sleeper == null) {
+      VirtualWaits.park(handle.value(), nanos);
+    } else {
+      sleeper.sleep(handle.value(), nanos);
+    }
+  }
+
+  /** Returns null for a virtual thread. */
+  private synchronized Sleeper enter() throws VerbsException {
+    Sleeper sleeper = IS_VIRTUAL.test(Thread.currentThread()) ? null : Sleeper.borrow();
     if (sleeper != null) {
       sleeping.add(sleeper);
     } else {
       parked.add(Thread.currentThread());
       VirtualWaits.add(handle.value(), this);
     }
+    return sleeper;
   }
 
   private synchronized void leave(Sleeper sleeper) {

@@ -4,6 +4,7 @@ import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
@@ -26,6 +27,17 @@ public final class Library {
     }
     for (String name : SETTINGS) {
       NativeRuntime.configure(name, System.getProperty("ferroverbs." + name, ""));
+    }
+  }
+
+  /** For values that are made in static initialisers, and depend on no setting. */
+  public static synchronized void requireUnchecked() {
+    try {
+      if (!loaded) {
+        require();
+      }
+    } catch (VerbsException failure) {
+      throw new UncheckedIOException(failure);
     }
   }
 

@@ -23,6 +23,9 @@ public final class NativeFailures {
           case Abi.ERROR_OVERFLOW -> VerbsException.Kind.OVERFLOW;
           case Abi.ERROR_TIMED_OUT -> VerbsException.Kind.TIMED_OUT;
           case Abi.ERROR_CLOSED -> VerbsException.Kind.CLOSED;
+          case Abi.ERROR_CANCELLED -> VerbsException.Kind.CANCELLED;
+          case Abi.ERROR_TRUNCATED -> VerbsException.Kind.TRUNCATED;
+          case Abi.ERROR_NO_SPACE -> VerbsException.Kind.NO_SPACE;
           default -> VerbsException.Kind.SYSTEM;
         };
     return new VerbsException(named, verb, errno, detail, advice);

@@ -10,7 +10,8 @@ import io.ferroverbs.internal.Connected;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeConnections;
-import io.ferroverbs.internal.QueuePairs;
+import io.ferroverbs.internal.Addresses;
+import io.ferroverbs.internal.Internals;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
@@ -106,7 +107,8 @@ public final class ConnectionId implements AutoCloseable {
   /** Creates the id's one queue pair. Receives may be posted on it at once. */
   public synchronized QueuePair createQueuePair(
       ProtectionDomain pd, QueuePairInitAttribute attribute) throws IOException {
-    queuePair = handle.call(id -> QueuePairs.make(pd, attribute, id));
+    Checks.given("the protection domain", pd);
+    queuePair = handle.call(id -> Internals.get().createQueuePair(pd, attribute, id));
     return queuePair;
   }
 

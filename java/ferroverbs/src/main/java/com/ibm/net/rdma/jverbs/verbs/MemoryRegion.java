@@ -33,7 +33,7 @@ public final class MemoryRegion implements AutoCloseable {
   private final long[] record;
   private final int access;
   private final boolean writable;
-  private volatile ByteBuffer registered;
+  volatile ByteBuffer registered;
 
   private MemoryRegion(
       ProtectionDomain domain, long[] record, int access, boolean writable, ByteBuffer buffer) {
@@ -185,7 +185,10 @@ public final class MemoryRegion implements AutoCloseable {
     return handle.isClosed();
   }
 
-  /** Deregisters the region. From then on no peer changes the memory, and requests on it fail. */
+  /**
+   * Deregisters the region. From then on no peer changes the memory, and requests on it fail. An
+   * open request of the transfer layer that uses it puts that off until it has finished.
+   */
   @Override
   public void close() {
     handle.close();

@@ -3,7 +3,7 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.NativeMemory;
-import io.ferroverbs.internal.QueuePairs;
+import io.ferroverbs.internal.Internals;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.FileSystems;
@@ -25,7 +25,7 @@ public final class ProtectionDomain implements AutoCloseable {
           | MemoryRegion.IBV_ACCESS_MW_BIND;
 
   static {
-    QueuePairs.install(QueuePair::new);
+    Internals.install(new VerbsInternals());
   }
 
   final Handle handle;
@@ -92,7 +92,8 @@ public final class ProtectionDomain implements AutoCloseable {
 
   /**
    * Registers memory by its address. <b>A mistake here can crash the JVM.</b> The whole range must
-   * stay mapped, and writable if the access allows writing, until the region is closed.
+   * stay mapped, and writable if the access allows writing, until the region is closed and
+   * the transfer layer has finished its requests on it.
    */
   public MemoryRegion unsafeRegisterMemoryRegion(long address, long length, int access)
       throws IOException {

@@ -31,7 +31,13 @@ public class VerbsException extends IOException {
     /** A completion queue has no room, or has lost completions. */
     OVERFLOW,
     /** The time allowed ran out. */
-    TIMED_OUT
+    TIMED_OUT,
+    /** The request was cancelled. */
+    CANCELLED,
+    /** A message was too long for its receive. */
+    TRUNCATED,
+    /** The space for buffered sends has no room. */
+    NO_SPACE
   }
 
   /** The broad cause. */

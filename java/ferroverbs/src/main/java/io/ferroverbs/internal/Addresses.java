@@ -1,15 +1,14 @@
-package com.ibm.net.rdma.jverbs.cm;
+package io.ferroverbs.internal;
 
-import io.ferroverbs.internal.Checks;
 import java.net.Inet6Address;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
 
 /** Socket addresses as the text in which they cross to native code. */
-final class Addresses {
+public final class Addresses {
   private Addresses() {}
 
-  static String format(String what, SocketAddress address) {
+  public static String format(String what, SocketAddress address) {
     if (!(Checks.given(what, address) instanceof InetSocketAddress socket)) {
       throw new IllegalArgumentException(what + " is " + address + ", which is not an IP address");
     }
@@ -26,7 +25,7 @@ final class Addresses {
   }
 
   /** Null stays null. The host is a literal, so nothing is looked up. */
-  static InetSocketAddress parse(String text) {
+  public static InetSocketAddress parse(String text) {
     if (text == null) {
       return null;
     }

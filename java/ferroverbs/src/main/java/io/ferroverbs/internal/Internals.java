@@ -1,0 +1,36 @@
+package io.ferroverbs.internal;
+
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
+import com.ibm.net.rdma.jverbs.verbs.QueuePair;
+import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import java.nio.ByteBuffer;
+
+/** What the other packages need of the verbs package, and which is not API. */
+public abstract class Internals {
+  private static volatile Internals installed;
+
+  protected Internals() {}
+
+  /** Called before the first protection domain exists. */
+  public static void install(Internals internals) {
+    installed = internals;
+  }
+
+  /** Only for a caller that has a protection domain, or one of its regions. */
+  public static Internals get() {
+    return installed;
+  }
+
+  public abstract QueuePair createQueuePair(
+      ProtectionDomain domain, QueuePairInitAttribute attribute, long connection)
+      throws VerbsException;
+
+  public abstract Handle handle(ProtectionDomain domain);
+
+  public abstract Handle handle(MemoryRegion region);
+
+  /** Returns the user's buffer that an open region registers, or null. */
+  public abstract ByteBuffer registeredBuffer(MemoryRegion region);
+}

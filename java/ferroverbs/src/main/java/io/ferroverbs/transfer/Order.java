@@ -1,0 +1,109 @@
+package io.ferroverbs.transfer;
+
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import io.ferroverbs.internal.Abi;
+import io.ferroverbs.internal.Block;
+import io.ferroverbs.internal.Internals;
+import io.ferroverbs.internal.NativeMemory;
+import java.nio.ByteBuffer;
+import java.util.Objects;
+
+/**
+ * What is set on a request, and its translation for native code.
+ *
+ * <p>Setters take no lock, so each field is read once and checked afterwards: a race between threads
+ * may give a wrong transfer, but never a wild address.
+ */
+final class Order {
+  final Id localId = new Id();
+  final Id remoteId = new Id();
+
+  /** A region, a direct buffer, an array, or null. */
+  Object memory;
+
+  long offset;
+  long length;
+  RemoteRegion remote;
+  long displacement;
+  Layout localLayout;
+  Layout remoteLayout;
+  Strategy strategy;
+  boolean exclusive;
+  int group = Abi.ABSENT;
+
+  // These two change only under the worker's lock, and save a native call.
+  private ByteBuffer lastBuffer;
+  private long lastAddress;
+
+  void clear() {
+    localId.clear();
+    remoteId.clear();
+    setMemory(null, 0, 0);
+    remote = null;
+    displacement = 0;
+    localLayout = null;
+    remoteLayout = null;
+    strategy = null;
+    exclusive = false;
+    group = Abi.ABSENT;
+  }
+
+  void setMemory(Object memory, long offset, long length) {
+    this.memory = memory;
+    this.offset = offset;
+    this.length = length;
+  }
+
+  /** Returns the array that native code needs, or the buffer that must outlive the request. */
+  Object write(Block block, int operation) {
+    block.putLong(Abi.ORDER_OPERATION, operation);
+    block.putLong(Abi.ORDER_GROUP, group);
+    if (operation == Abi.OPERATION_PUT || operation == Abi.OPERATION_GET) {
+      writeTransfer(block);
+    }
+    Object own = memory;
+    long start = offset;
+    long bytes = own == null ? 0 : length;
+    long region = 0;
+    if (own instanceof MemoryRegion registered) {
+      region = Internals.get().handle(registered).value();
+      own = Internals.get().registeredBuffer(registered);
+    } else if (own instanceof ByteBuffer buffer) {
+      boolean writes = operation == Abi.OPERATION_GET || operation == Abi.OPERATION_RECEIVE;
+      if (writes && buffer.isReadOnly()) {
+        throw new IllegalArgumentException("the buffer is read-only, and this would write to it");
+      }
+      start = Objects.checkFromIndexSize(start, bytes, buffer.capacity()) + addressOf(buffer);
+    }
+    block.putLong(Abi.ORDER_REGION, region);
+    block.putLong(Abi.ORDER_START, start);
+    block.putLong(Abi.ORDER_LENGTH, bytes);
+    return own;
+  }
+
+  private long addressOf(ByteBuffer buffer) {
+    if (buffer != lastBuffer) {
+      lastAddress = NativeMemory.addressOf(buffer);
+      lastBuffer = buffer;
+    }
+    return lastAddress;
+  }
+
+  private void writeTransfer(Block block) {
+    RemoteRegion theirs = remote;
+    Strategy forced = strategy;
+    if (theirs != null) {
+      theirs.write(block, Abi.ORDER_REMOTE);
+    } else if (length > 0) {
+      throw new IllegalArgumentException("the request has memory but no remote region");
+    }
+    block.putLong(Abi.ORDER_HAS_REMOTE, theirs == null ? 0 : 1);
+    block.putLong(Abi.ORDER_DISPLACEMENT, displacement);
+    block.putLong(Abi.ORDER_LOCAL_LAYOUT, Layout.handleOf(localLayout));
+    block.putLong(Abi.ORDER_REMOTE_LAYOUT, Layout.handleOf(remoteLayout));
+    block.putLong(Abi.ORDER_STRATEGY, forced == null ? Abi.ABSENT : forced.code);
+    block.putLong(Abi.ORDER_EXCLUSIVE, exclusive ? 1 : 0);
+    localId.write(block, Abi.ORDER_LOCAL_ID_LENGTH, Abi.ORDER_LOCAL_ID);
+    remoteId.write(block, Abi.ORDER_REMOTE_ID_LENGTH, Abi.ORDER_REMOTE_ID);
+  }
+}

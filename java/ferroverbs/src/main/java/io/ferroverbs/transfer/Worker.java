@@ -1,0 +1,190 @@
+package io.ferroverbs.transfer;
+
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
+import io.ferroverbs.internal.Addresses;
+import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.Internals;
+import io.ferroverbs.internal.NativeWorkers;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.time.Duration;
+
+/**
+ * One end of any number of connections, on one device. Any thread may use it.
+ *
+ * <pre>{@code
+ * try (Worker server = Worker.open()) {
+ *   server.listen(new InetSocketAddress("127.0.0.1", 7471));
+ *   Message message = server.receive(Worker.ANY_TAG);
+ * }
+ * try (Worker client = Worker.open()) {
+ *   client.connect(new InetSocketAddress("127.0.0.1", 7471)).send(7, bytes);
+ * }
+ * }</pre>
+ *
+ * <p>It does its work, such as answering a client, inside the calls that wait, probe or make {@link
+ * #progress}, unless it has a progress thread.
+ */
+public final class Worker extends Source implements AutoCloseable {
+  private final ProtectionDomain domain;
+  private final Driver driver;
+
+  private Worker(ProtectionDomain domain, long[] tuning) throws IOException {
+    this.domain = domain;
+    long value = Internals.get().handle(domain).call(own -> NativeWorkers.create(own, tuning));
+    driver = new Driver(this, value);
+  }
+
+  /** Opens one on the device that the settings name, or else the first adapter, or {@code shm0}. */
+  public static Worker open() throws IOException {
+    return open(new WorkerOptions());
+  }
+
+  /** Opens one that is set up otherwise. */
+  public static Worker open(WorkerOptions options) throws IOException {
+    Worker worker = new Worker(Checks.given("the options", options).domain(), options.tuning());
+    if (options.hasProgressThread()) {
+      worker.driver.ensureThread();
+    }
+    return worker;
+  }
+
+  @Override
+  Driver driver() {
+    return driver;
+  }
+
+  @Override
+  long peerHandle() {
+    return 0;
+  }
+
+  /** Returns where to register memory, and map files, for this worker. */
+  public ProtectionDomain getProtectionDomain() {
+    return domain;
+  }
+
+  /**
+   * Allocates zeroed memory that requests use in place, and that peers may put to and get from once
+   * they have its {@link RemoteRegion}. Closing the worker leaves it open.
+   */
+  public MemoryRegion allocate(long length) throws IOException {
+    return domain.allocateMemoryRegion(
+        length,
+        MemoryRegion.IBV_ACCESS_LOCAL_WRITE
+            | MemoryRegion.IBV_ACCESS_REMOTE_READ
+            | MemoryRegion.IBV_ACCESS_REMOTE_WRITE);
+  }
+
+  /** Makes a request, which can be used for one operation after another. */
+  public Request newRequest() {
+    return new Request(driver);
+  }
+
+  /** Lets peers connect to an address, whose port may be 0, and returns where it listens. */
+  public InetSocketAddress listen(InetSocketAddress address) throws IOException {
+    String text = Addresses.format("the address", address);
+    return Addresses.parse(driver.locked(() -> NativeWorkers.listen(driver.handle(), text)));
+  }
+
+  /** Waits for the next peer that has connected. Peers are served whether this is called or not. */
+  public Peer accept() throws IOException {
+    return driver.await(Driver.FOREVER, this::takeNewcomer);
+  }
+
+  /** As {@link #accept()}, or gives null if none comes in time. */
+  public Peer accept(Duration timeout) throws IOException {
+    return driver.await(Driver.nanos(timeout), this::takeNewcomer);
+  }
+
+  private Peer takeNewcomer() throws IOException {
+    boolean came = NativeWorkers.accept(driver.handle(), driver.block.address());
+    return came ? driver.peers.named(driver.block, 0) : null;
+  }
+
+  /** Connects to a worker that listens, within the timeout of the options. */
+  public Peer connect(InetSocketAddress address) throws IOException {
+    String text = Addresses.format("the address", address);
+    Peer peer =
+        driver.locked(
+            () -> {
+              NativeWorkers.connect(driver.handle(), text, driver.block.address());
+              return driver.peers.named(driver.block, 0);
+            });
+    try {
+      return driver.await(
+          Driver.FOREVER, () -> NativeWorkers.isConnected(peer.peerHandle()) ? peer : null);
+    } catch (IOException failure) {
+      peer.startClose();
+      throw failure;
+    }
+  }
+
+  /**
+   * Does what work there is without waiting, runs the listeners of the requests that have finished,
+   * and returns how many have. It allocates nothing, and one native call brings up to 64.
+   */
+  public int progress() throws IOException {
+    return driver.progress();
+  }
+
+  /** Waits until every request of a group has finished, and throws the first failure, once. */
+  public void awaitGroup(int group) throws IOException {
+    awaitGroupWithin(group, Driver.FOREVER);
+  }
+
+  /** As {@link #awaitGroup(int)}, and tells whether that was in time. */
+  public boolean awaitGroup(int group, Duration timeout) throws IOException {
+    return awaitGroupWithin(group, Driver.nanos(timeout));
+  }
+
+  private boolean awaitGroupWithin(int group, long nanos) throws IOException {
+    return driver.await(nanos, () -> testGroup(group)) != null;
+  }
+
+  private Worker testGroup(int group) throws IOException {
+    try {
+      return NativeWorkers.testGroup(driver.handle(), group) ? this : null;
+    } finally {
+      driver.collect();
+    }
+  }
+
+  /** Sets bytes aside for buffered sends. Each takes its own length until it has left. */
+  public void attach(long bytes) throws IOException {
+    driver.locked(
+        () -> {
+          NativeWorkers.attach(driver.handle(), bytes);
+          return null;
+        });
+  }
+
+  /** Waits until every buffered message has left, frees the space, and throws if one was lost. */
+  public void detach() throws IOException {
+    driver.await(Driver.FOREVER, this::tryDetach);
+  }
+
+  /** As {@link #detach()}, and tells whether that was in time. If not, the space stays attached. */
+  public boolean detach(Duration timeout) throws IOException {
+    return driver.await(Driver.nanos(timeout), this::tryDetach) != null;
+  }
+
+  private Worker tryDetach() throws IOException {
+    return NativeWorkers.tryDetach(driver.handle()) ? this : null;
+  }
+
+  /** Tells whether it is closed. */
+  public boolean isClosed() {
+    return driver.isClosed();
+  }
+
+  /**
+   * Closes every connection as {@link Peer#close} does, within the timeout of the options, and then
+   * fails the requests that are still open. An interrupt does not end this wait.
+   */
+  @Override
+  public void close() throws IOException {
+    driver.close();
+  }
+}

@@ -1,0 +1,180 @@
+//! The local memory of a request.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::sync::Arc;
+
+use ferroverbs::MemoryRegion;
+
+use crate::{Access, Slice, Window};
+
+/// Memory that is reached only by copying, such as an array that a collector may move.
+pub trait ExternalMemory: Send {
+    /// Its size in bytes, which must not change.
+    fn size(&self) -> usize;
+    /// Copies bytes out, from `offset` on. The range is within its size.
+    fn read(&self, offset: usize, into: &mut [u8]);
+    /// Copies bytes in, from `offset` on. The range is within its size.
+    fn write(&mut self, offset: usize, bytes: &[u8]);
+}
+
+/// Memory that a request owns until it has finished. `Send`.
+///
+/// The device uses a registered [`Slice`] in place. Anything else goes through a staging buffer.
+pub struct Buffer(Kind);
+
+enum Kind {
+    Bytes(Vec<u8>),
+    Registered(Slice),
+    Raw { address: usize, len: usize, region: Option<Arc<dyn AsRef<MemoryRegion> + Send + Sync>> },
+    External(Box<dyn ExternalMemory>),
+}
+
+impl Buffer {
+    /// Memory that is reached through its own methods. They run with the worker locked.
+    pub fn external(memory: impl ExternalMemory + 'static) -> Self {
+        Self(Kind::External(Box::new(memory)))
+    }
+
+    /// Memory by its address, for bindings. With a `region`, the device uses it in place.
+    ///
+    /// # Safety
+    /// While a request has the buffer, the range stays mapped, and writable if the request writes it.
+    /// No Rust reference covers it meanwhile. If a region is given, the range lies within it.
+    pub unsafe fn from_raw(
+        address: *mut u8,
+        len: usize,
+        region: Option<Arc<dyn AsRef<MemoryRegion> + Send + Sync>>,
+    ) -> Self {
+        Self(Kind::Raw { address: address as usize, len, region })
+    }
+
+    /// Its size in bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Kind::Bytes(bytes) => bytes.len(),
+            Kind::Registered(slice) => slice.len(),
+            Kind::Raw { len, .. } => *len,
+            Kind::External(memory) => memory.size(),
+        }
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Its bytes: the vector that it was made of, or else a copy.
+    pub fn into_vec(self) -> Vec<u8> {
+        if let Kind::Bytes(bytes) = self.0 {
+            return bytes;
+        }
+        let mut bytes = vec![0; self.len()];
+        self.read(0, &mut bytes);
+        bytes
+    }
+
+    /// The slice that it was made of, if it was.
+    pub fn into_slice(self) -> Option<Slice> {
+        match self.0 {
+            Kind::Registered(slice) => Some(slice),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn region(&self) -> Option<&MemoryRegion> {
+        match &self.0 {
+            Kind::Registered(slice) => Some(slice.region()),
+            Kind::Raw { region, .. } => region.as_deref().map(AsRef::as_ref),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_writable(&self) -> bool {
+        self.region().is_none_or(|region| region.access().contains(Access::LOCAL_WRITE))
+    }
+
+    /// Zero for external memory.
+    #[inline]
+    pub(crate) fn address(&self) -> u64 {
+        match &self.0 {
+            Kind::Bytes(bytes) => bytes.as_ptr() as u64,
+            Kind::Registered(slice) => slice.remote().address,
+            Kind::Raw { address, .. } => *address as u64,
+            Kind::External(_) => 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn read(&self, offset: usize, into: &mut [u8]) {
+        match &self.0 {
+            Kind::Bytes(bytes) => into.copy_from_slice(&bytes[offset..][..into.len()]),
+            Kind::Registered(slice) => slice.read(offset, into),
+            Kind::External(memory) => memory.read(offset, into),
+            Kind::Raw { address, len, .. } => {
+                assert!(offset + into.len() <= *len);
+                // SAFETY: the promise to `from_raw`, and the range was just checked.
+                unsafe { into.as_mut_ptr().copy_from((address + offset) as *const u8, into.len()) }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, offset: usize, from: &[u8]) {
+        match &mut self.0 {
+            Kind::Bytes(bytes) => bytes[offset..][..from.len()].copy_from_slice(from),
+            Kind::Registered(slice) => slice.write(offset, from),
+            Kind::External(memory) => memory.write(offset, from),
+            Kind::Raw { address, len, .. } => {
+                assert!(offset + from.len() <= *len);
+                // SAFETY: the promise to `from_raw`, and the range was just checked.
+                unsafe { ((*address + offset) as *mut u8).copy_from(from.as_ptr(), from.len()) }
+            }
+        }
+    }
+
+    /// Fills a slice that a peer can reach, and will not until it is told of it.
+    pub(crate) fn copy_to(&self, offset: usize, into: &mut Slice) {
+        // SAFETY: the slice is the library's own and writable, and peers may only read it.
+        self.read(offset, unsafe {
+            std::slice::from_raw_parts_mut(into.remote().address as *mut u8, into.len())
+        });
+    }
+
+    /// Copies a window's bytes to their places in its staging buffer.
+    pub(crate) fn stage(&self, window: &Window, staging: &mut [u8]) {
+        window.replay(|offset, range| self.read(offset, &mut staging[range]));
+    }
+
+    /// Picks a window's bytes out of its staging buffer.
+    pub(crate) fn unstage(&mut self, window: &Window, staging: &[u8]) {
+        window.replay(|offset, range| self.write(offset, &staging[range]));
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl From<Vec<u8>> for Buffer {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Kind::Bytes(bytes))
+    }
+}
+
+impl From<Slice> for Buffer {
+    fn from(slice: Slice) -> Self {
+        Self(Kind::Registered(slice))
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer").field("len", &self.len()).field("region", &self.region()).finish()
+    }
+}

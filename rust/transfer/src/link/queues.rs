@@ -1,0 +1,273 @@
+//! One peer's queue pair, and the memory of its packets. All posting happens here.
+//!
+//! The memory of a posted request is not touched, and not dropped, until its completion has been
+//! polled or the queue pair is gone. Packets keep to that here, and `mover` does for windows.
+#![allow(unsafe_code)]
+
+use std::ptr::null;
+
+use ferroverbs::cm::ConnectionId;
+use ferroverbs::raw::{self, Element, MemoryTarget, Stopped};
+use ferroverbs::{
+    Capabilities, CompletionQueue, Opcode, ProtectionDomain, QueueLimits, QueuePair,
+    QueuePairOptions, RemoteAddress, SendFlags,
+};
+
+use crate::plan::MOST_REQUESTS;
+use crate::staging::bytes_of;
+use crate::wire::{PACKET, SLOTS};
+use crate::{Access, Error, ErrorKind, Result, Slice};
+
+/// How many work requests of windows may be in flight.
+pub(crate) const DATA_DEPTH: u32 = 4 * MOST_REQUESTS;
+/// Windows, packets and the read that precedes a close.
+const SEND_DEPTH: u32 = DATA_DEPTH + SLOTS as u32 + 1;
+/// The most completions that one peer can have waiting.
+pub(crate) const MOST_COMPLETIONS: u32 = SEND_DEPTH + SLOTS as u32;
+/// More would make every entry of an adapter's send queue large.
+pub(crate) const MOST_ELEMENTS: u32 = 16;
+
+/// A packet's completion serves only to free its memory, so few ask for one.
+const SIGNAL_EVERY: u64 = 8;
+
+/// A work request's id: the link's place and serial number, what it is for, and a count.
+#[derive(Clone, Copy)]
+pub(crate) struct WorkId(pub(crate) u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Receive,
+    Packet,
+    Window,
+    Farewell,
+}
+
+impl WorkId {
+    pub(crate) fn of_link(index: usize, serial: u64) -> Self {
+        Self((index as u64) << 48 | (serial & 0xffff) << 32)
+    }
+
+    #[inline]
+    fn with(self, purpose: Purpose, count: u64) -> u64 {
+        self.0 | (count << 2 | purpose as u64) & 0xffff_ffff
+    }
+
+    #[inline]
+    pub(crate) fn link(self) -> usize {
+        (self.0 >> 48) as usize
+    }
+
+    #[inline]
+    pub(crate) fn purpose(self) -> Purpose {
+        [Purpose::Receive, Purpose::Packet, Purpose::Window, Purpose::Farewell][self.0 as usize & 3]
+    }
+}
+
+pub(crate) struct Queues {
+    // Declared first, so that the device lets go before the memory does.
+    queue_pair: QueuePair,
+    pub(crate) id: ConnectionId,
+    base: WorkId,
+    inline_bytes: usize,
+    incoming: Vec<Slice>,
+    received: usize,
+    reposted: usize,
+    outgoing: Vec<Slice>,
+    sent: u64,
+    retired: u64,
+    /// What the next `submit` posts. Each request's elements follow those of the one before.
+    requests: Vec<raw::SendRequest>,
+    elements: Vec<Element>,
+    described: usize,
+    data_requests: u64,
+}
+
+// SAFETY: the pointers in `requests` mean something only within `submit`.
+unsafe impl Send for Queues {}
+
+#[inline]
+fn element(slice: &Slice, len: usize) -> Element {
+    Element { address: slice.remote().address, length: len as u32, key: slice.region().local_key() }
+}
+
+#[cold]
+fn refused(stopped: Stopped) -> Error {
+    Error::new(
+        ErrorKind::Request,
+        "transfer",
+        format_args!("the device refused a request: {}", stopped.reason),
+    )
+}
+
+impl Queues {
+    pub(crate) fn new(
+        id: ConnectionId,
+        base: WorkId,
+        domain: &ProtectionDomain,
+        completions: &CompletionQueue,
+    ) -> Result<Self> {
+        let mut memory = domain.allocate(2 * SLOTS * PACKET, Access::LOCAL_WRITE)?.into_slice();
+        let mut slots = || Vec::from_iter((0..SLOTS).map(|_| memory.split_to(PACKET)));
+        let device = domain.context();
+        // On an embedded device an inline send is only one more copy.
+        let inline_bytes = if device.supports(Capabilities::EMBEDDED) { 0 } else { 64 };
+        let mut options = QueuePairOptions::new(completions);
+        options.limits = QueueLimits {
+            send_depth: SEND_DEPTH,
+            receive_depth: SLOTS as u32,
+            send_elements: MOST_ELEMENTS.min(device.attributes().max_elements),
+            receive_elements: 1,
+            inline_bytes,
+        };
+        let queues = Self {
+            queue_pair: id.create_queue_pair(domain, options)?,
+            id,
+            base,
+            inline_bytes: inline_bytes as usize,
+            incoming: slots(),
+            received: 0,
+            reposted: 0,
+            outgoing: slots(),
+            sent: 0,
+            retired: 0,
+            requests: Vec::new(),
+            elements: Vec::new(),
+            described: 0,
+            data_requests: 0,
+        };
+        (0..SLOTS).try_for_each(|slot| queues.post_receive(slot))?;
+        Ok(queues)
+    }
+
+    /// Whether a completion is this queue pair's, and not that of an earlier one in its place.
+    #[inline]
+    pub(crate) fn owns(&self, work: WorkId) -> bool {
+        work.0 >> 32 == self.base.0 >> 32
+    }
+
+    #[inline]
+    fn post_receive(&self, slot: usize) -> Result<()> {
+        let (id, elements) =
+            (self.base.with(Purpose::Receive, 0), &element(&self.incoming[slot], PACKET));
+        let request = raw::ReceiveRequest { id, next: null(), elements, element_count: 1 };
+        // SAFETY: the slot is next looked at in `next_packet`, for this receive's completion.
+        unsafe { self.queue_pair.post_receive_raw(&request) }.map_err(refused)
+    }
+
+    /// The packet that a receive's completion announces. Receives complete in order.
+    #[inline]
+    pub(crate) fn next_packet(&mut self, len: usize) -> &[u8] {
+        self.received += 1;
+        &bytes_of(&mut self.incoming[(self.received - 1) % SLOTS])[..len.min(PACKET)]
+    }
+
+    /// Posts again the receives of the packets that were read, and returns how many.
+    #[inline]
+    pub(crate) fn repost(&mut self) -> Result<u32> {
+        let due = std::mem::replace(&mut self.reposted, self.received)..self.received;
+        due.clone().try_for_each(|count| self.post_receive(count % SLOTS))?;
+        Ok(due.len() as u32)
+    }
+
+    /// Memory for the next packet, unless all of it is still being sent.
+    #[inline]
+    pub(crate) fn blank_packet(&mut self) -> Option<&mut [u8]> {
+        let is_free = self.sent - self.retired < SLOTS as u64;
+        is_free.then(|| bytes_of(&mut self.outgoing[self.sent as usize % SLOTS]))
+    }
+
+    /// The id that the next packet will have.
+    #[inline]
+    pub(crate) fn packet_id(&self) -> u64 {
+        self.base.with(Purpose::Packet, self.sent)
+    }
+
+    #[inline]
+    pub(crate) fn push_packet(&mut self, len: usize) {
+        self.elements.push(element(&self.outgoing[self.sent as usize % SLOTS], len));
+        let id = self.packet_id();
+        self.sent += 1;
+        let mut flags = SendFlags::empty();
+        flags.set(SendFlags::SIGNALED, self.sent.is_multiple_of(SIGNAL_EVERY));
+        flags.set(SendFlags::INLINE, len <= self.inline_bytes);
+        self.push(id, Opcode::Send, flags, RemoteAddress::default());
+    }
+
+    #[inline]
+    pub(crate) fn retire_packets(&mut self) {
+        self.retired += SIGNAL_EVERY;
+    }
+
+    /// Adds an element to the next `push_data`.
+    ///
+    /// # Safety
+    /// The memory is registered, and is left alone as the module says.
+    #[inline]
+    pub(crate) unsafe fn push_element(&mut self, element: Element) {
+        self.elements.push(element);
+    }
+
+    /// Adds a read or write of the elements since the last request, and returns its id.
+    #[inline]
+    pub(crate) fn push_data(
+        &mut self,
+        opcode: Opcode,
+        remote: RemoteAddress,
+        signaled: bool,
+    ) -> u64 {
+        self.data_requests += 1;
+        let id = self.base.with(Purpose::Window, self.data_requests);
+        self.push(
+            id,
+            opcode,
+            if signaled { SendFlags::SIGNALED } else { SendFlags::empty() },
+            remote,
+        );
+        id
+    }
+
+    /// Adds an empty read. On every device, its completion proves that all before it has arrived.
+    pub(crate) fn push_farewell(&mut self) {
+        let id = self.base.with(Purpose::Farewell, 0);
+        self.push(id, Opcode::Read, SendFlags::SIGNALED, RemoteAddress::default());
+    }
+
+    #[inline]
+    fn push(&mut self, id: u64, opcode: Opcode, flags: SendFlags, remote: RemoteAddress) {
+        let first = std::mem::replace(&mut self.described, self.elements.len());
+        let mut request = raw::SendRequest {
+            id,
+            element_count: (self.described - first) as u32,
+            opcode: opcode.code(),
+            flags: flags.bits(),
+            ..Default::default()
+        };
+        request.target.memory = MemoryTarget { address: remote.address, key: remote.key };
+        self.requests.push(request);
+    }
+
+    /// Posts all that was added, as one list.
+    #[inline]
+    pub(crate) fn submit(&mut self) -> Result<()> {
+        let (count, first) = (self.requests.len(), self.requests.as_mut_ptr());
+        if count == 0 {
+            return Ok(());
+        }
+        let mut elements = self.elements.as_ptr();
+        // SAFETY: the requests are linked only to each other and to their own elements, whose memory
+        // is left alone as the module says. The completion queue is polled raw.
+        let posted = unsafe {
+            for index in 0..count {
+                let request = &mut *first.add(index);
+                request.next = if index + 1 < count { first.add(index + 1) } else { null() };
+                request.elements = elements;
+                elements = elements.add(request.element_count as usize);
+            }
+            self.queue_pair.post_send_raw(&*first)
+        };
+        self.requests.clear();
+        self.elements.clear();
+        self.described = 0;
+        posted.map_err(refused)
+    }
+}

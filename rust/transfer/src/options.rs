@@ -1,0 +1,124 @@
+//! How a worker is set up.
+
+use std::time::Duration;
+
+use ferroverbs::{Capabilities, Context, ProtectionDomain, Transport};
+
+use crate::link::{MOST_COMPLETIONS, MOST_ELEMENTS};
+use crate::plan::Rules;
+use crate::staging::SMALL;
+use crate::wire::MOST_COST;
+use crate::{Buffer, Direction, Result, invalid};
+
+/// How to create a [`Worker`](crate::Worker).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WorkerOptions {
+    /// Where its memory is registered, and so its device. `None` is a new domain on the default device.
+    pub domain: Option<ProtectionDomain>,
+    /// Whether a thread of its own drives it. Futures need one, and buffered sends leave sooner.
+    pub progress_thread: bool,
+    /// The most peers at once. `None` is 256, or as many as the device's completion queue allows.
+    pub max_peers: Option<usize>,
+    /// How many bytes of unexpected messages it holds for each peer. The default is 256 KiB.
+    pub message_budget: usize,
+    /// The most bytes in a window of registered memory. The default is 1 MiB.
+    pub chunk_size: usize,
+    /// The size of a staging buffer, which is the most that one sieve spans. The default is 256 KiB.
+    pub staging_size: usize,
+    /// About the longest hole that a get sieves across. `None` is a value that suits the device.
+    pub hole_limit: Option<usize>,
+    /// How long connecting and closing may take. The default is 10 s.
+    pub timeout: Duration,
+}
+
+impl Default for WorkerOptions {
+    fn default() -> Self {
+        Self {
+            domain: None,
+            progress_thread: false,
+            max_peers: None,
+            message_budget: 256 << 10,
+            chunk_size: 1 << 20,
+            staging_size: 256 << 10,
+            hole_limit: None,
+            timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+/// The options, checked, with what the device adds.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) max_peers: usize,
+    pub(crate) message_budget: u32,
+    pub(crate) buffer_size: u64,
+    pub(crate) timeout: Duration,
+    chunk: u64,
+    /// These are each for a put and for a get.
+    elements: [u32; 2],
+    request_costs: [u64; 2],
+}
+
+/// How many bytes take as long to move as a write and a read take to issue. The embedded devices' were
+/// found with the `sieving` benchmark, and an adapter's is a guess.
+fn request_costs(device: Context) -> [u64; 2] {
+    match (device.supports(Capabilities::EMBEDDED), device.attributes().transport) {
+        (true, Transport::Iwarp) => [512, 1536],
+        (true, _) => [1024, 1024],
+        (false, _) => [1024, 1024],
+    }
+}
+
+impl Limits {
+    pub(crate) fn new(options: &WorkerOptions, device: Context) -> Result<Self> {
+        const GIB: usize = 1 << 30;
+        const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+        let within = |what: &str, value: usize, least: usize, most: usize| {
+            let detail =
+                format_args!("{what} is {value}, outside the range from {least} to {most}");
+            (least..=most)
+                .contains(&value)
+                .then_some(value as u64)
+                .ok_or_else(|| invalid("create worker", detail))
+        };
+        let attributes = device.attributes();
+        let most_peers = (attributes.max_completions / MOST_COMPLETIONS)
+            .saturating_sub(1)
+            .min(u16::MAX.into()) as usize;
+        let max_peers = options.max_peers.unwrap_or(most_peers.min(256));
+        let elements =
+            [attributes.max_elements, attributes.max_read_elements.min(attributes.max_elements)];
+        Ok(Self {
+            max_peers: within("the maximum of peers", max_peers, 1, most_peers)? as usize,
+            message_budget: within(
+                "the message budget",
+                options.message_budget,
+                MOST_COST as usize,
+                GIB,
+            )? as u32,
+            buffer_size: within("the staging size", options.staging_size, 2 * SMALL, GIB)?,
+            timeout: options.timeout.min(LONGEST),
+            chunk: within("the chunk size", options.chunk_size, 1, GIB)?,
+            elements: elements.map(|most| most.clamp(1, MOST_ELEMENTS)),
+            request_costs: options
+                .hole_limit
+                .map_or(request_costs(device), |limit| [limit.min(GIB) as u64; 2]),
+        })
+    }
+
+    /// The rules for a transfer about which the caller says nothing.
+    #[inline]
+    pub(crate) fn rules(&self, direction: Direction, buffer: &Buffer) -> Rules {
+        Rules {
+            direction,
+            forced: None,
+            may_cross_holes: direction == Direction::Get,
+            registered: buffer.region().is_some(),
+            elements: self.elements[direction as usize],
+            chunk: self.chunk,
+            buffer_size: self.buffer_size,
+            request_cost: self.request_costs[direction as usize],
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Requests, and their outcomes.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use slotmap::{Key, KeyData};
+
+use crate::engine::{Engine, Owner};
+use crate::worker::timed_out;
+use crate::{Buffer, Details, Error, MessageStatus, Peer, Result, Worker};
+
+slotmap::new_key_type! {
+    /// A request's name within its worker.
+    pub struct RequestId;
+}
+
+impl RequestId {
+    /// It as a number, which is never zero.
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.data().as_ffi()
+    }
+
+    /// The reverse of [`number`](Self::number).
+    #[inline]
+    pub fn from_number(number: u64) -> Self {
+        KeyData::from_ffi(number).into()
+    }
+}
+
+/// How a request ended. Either way, its buffer comes back.
+pub type Outcome = Result<Completion, Box<Failed>>;
+
+/// A request that has finished.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Completion {
+    /// The memory that it was given.
+    pub buffer: Buffer,
+    /// How many bytes it was for. For a receive, that is the message's true length.
+    pub len: u64,
+    /// A message's tag.
+    pub tag: u64,
+    /// The other end, unless a receive from any peer never matched.
+    pub peer: Option<Peer>,
+    /// The caller's own number.
+    pub attachment: u64,
+    /// For a send or a receive.
+    pub status: Option<MessageStatus>,
+}
+
+/// A request that has failed. `?` turns it into its error.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Failed {
+    /// Why.
+    pub error: Error,
+    /// What it would have given otherwise.
+    pub completion: Completion,
+}
+
+impl From<Box<Failed>> for Error {
+    fn from(failed: Box<Failed>) -> Self {
+        failed.error
+    }
+}
+
+/// An operation that has been started. One with bad arguments has failed already.
+///
+/// Dropping it lets the operation go on, and discards its outcome and then its buffer. As a future it
+/// needs something else to drive the worker, such as its progress thread. `Send` and `Sync`.
+#[must_use = "its outcome is discarded otherwise"]
+pub struct Request {
+    worker: Worker,
+    id: RequestId,
+    /// Whether the table has been told that this no longer owns the request.
+    is_disowned: bool,
+}
+
+impl Request {
+    #[inline]
+    pub(crate) fn start(worker: &Worker, start: impl FnOnce(&mut Engine) -> RequestId) -> Self {
+        Self { id: start(&mut worker.core().lock()), worker: worker.clone(), is_disowned: false }
+    }
+
+    /// Its name within its worker.
+    pub fn id(&self) -> RequestId {
+        self.id
+    }
+
+    /// Makes it a member of a group, which can be [waited for](Worker::wait_group) as a whole.
+    pub fn in_group(self, group: u32) -> Self {
+        self.worker.core().lock().common.join_group(self.id, group);
+        self
+    }
+
+    /// Gives it a number of the caller's, which comes back in its completion.
+    pub fn with_attachment(self, attachment: u64) -> Self {
+        self.worker.core().lock().common.table[self.id].attachment = attachment;
+        self
+    }
+
+    /// Lets it go on alone, as dropping it does. Its local id or its group can still tell of its end.
+    pub fn detach(self) {}
+
+    /// Has [`Worker::poll`] give its outcome, with `attachment`.
+    #[inline]
+    pub fn queue(mut self, attachment: u64) -> RequestId {
+        let common = &mut self.worker.core().lock().common;
+        common.table[self.id].attachment = attachment;
+        common.disown(self.id, Owner::Queue);
+        self.is_disowned = true;
+        self.id
+    }
+
+    /// Makes progress, and tells whether it has finished, well or not.
+    #[inline]
+    pub fn test(&self) -> bool {
+        self.outcome(Some(Duration::ZERO)).is_some()
+    }
+
+    /// Why it has failed, if it has. This makes no progress.
+    #[inline]
+    pub fn error(&self) -> Option<Error> {
+        self.worker.core().lock().common.table[self.id].failure()
+    }
+
+    /// Waits for it to finish. After a timeout it goes on, and keeps its buffer.
+    #[inline]
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<()> {
+        self.outcome(timeout).unwrap_or_else(|| Err(timed_out("wait for a request", timeout)))
+    }
+
+    #[inline]
+    fn outcome(&self, timeout: Option<Duration>) -> Option<Result<()>> {
+        self.worker.core().wait(timeout, |engine| {
+            let entry = &engine.common.table[self.id];
+            entry.is_finished.then(|| entry.failure().map_or(Ok(()), Err))
+        })
+    }
+
+    /// Waits for it to finish, however long that takes, and gives its buffer back.
+    #[inline]
+    pub fn finish(mut self) -> Outcome {
+        self.is_disowned = true;
+        let taken = self.worker.core().wait(None, |engine| self.take(engine));
+        taken.expect("the wait has no limit")
+    }
+
+    #[inline]
+    fn take(&self, engine: &mut Engine) -> Option<Outcome> {
+        let outcome = engine.common.table[self.id]
+            .is_finished
+            .then(|| self.worker.take_outcome(engine, self.id))?;
+        engine.common.disown(self.id, Owner::Nobody);
+        Some(outcome)
+    }
+
+    /// Fails it, if it is a receive that has not matched or nothing of it is posted. Returns whether so.
+    pub fn cancel(&self) -> bool {
+        self.worker.cancel(self.id)
+    }
+
+    /// What can be seen of it now.
+    ///
+    /// # Panics
+    /// If it has been awaited to its end.
+    pub fn details(&self) -> Details {
+        self.worker.details(self.id).expect("a request stays in the table while it has its handle")
+    }
+}
+
+impl Worker {
+    #[inline]
+    pub(crate) fn take_outcome(&self, engine: &mut Engine, request: RequestId) -> Outcome {
+        let entry = &mut engine.common.table[request];
+        let completion = Completion {
+            buffer: std::mem::take(&mut entry.buffer),
+            len: entry.size,
+            tag: entry.tag,
+            peer: entry.peer.clone().map(|identity| self.peer(identity)),
+            attachment: entry.attachment,
+            status: entry.message_status(),
+        };
+        match entry.failure() {
+            None => Ok(completion),
+            Some(error) => Err(Box::new(Failed { error, completion })),
+        }
+    }
+}
+
+impl Future for Request {
+    type Output = Outcome;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
+        let mut engine = self.worker.core().lock();
+        let Some(outcome) = self.take(&mut engine) else {
+            let replaced = engine.common.table[self.id].waker.replace(context.waker().clone());
+            drop((engine, replaced));
+            return Poll::Pending;
+        };
+        drop(engine);
+        self.is_disowned = true;
+        Poll::Ready(outcome)
+    }
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.is_disowned {
+            self.worker.core().lock().common.disown(self.id, Owner::Nobody);
+        }
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Request").field(&self.id).finish()
+    }
+}

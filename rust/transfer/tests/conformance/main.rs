@@ -1,0 +1,15 @@
+//! The transfer layer's rules, on every device that `FERROVERBS_TEST_DEVICES` lists.
+
+#[allow(dead_code, reason = "it serves the core's suite too")]
+#[path = "../../../ferroverbs/tests/conformance/fixture.rs"]
+mod fixture;
+
+mod connections;
+mod details;
+mod layouts;
+mod load;
+mod matching;
+mod messages;
+mod pair;
+mod puts;
+mod strangers;
