@@ -123,7 +123,8 @@ final class Driver {
       for (int at = 0; at < count * Abi.FINISHED_BYTES; at += Abi.FINISHED_BYTES) {
         requests.finish(block, at, peers.named(block, at + Abi.FINISHED_PEER));
       }
-      count = count < BATCH ? 0 : Math.max(0, NativeRequests.poll(handle(), block.address(), BATCH));
+      count =
+          count < BATCH ? 0 : Math.max(0, NativeRequests.poll(handle(), block.address(), BATCH));
     }
     return total;
   }

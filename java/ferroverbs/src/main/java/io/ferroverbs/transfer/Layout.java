@@ -51,7 +51,9 @@ public final class Layout {
     return derived(NativeLayouts.sequence(handles), parts);
   }
 
-  /** Returns this layout {@code count} times, each {@code stride} bytes further on than the last. */
+  /**
+   * Returns this layout {@code count} times, each {@code stride} bytes further on than the last.
+   */
   public Layout repeated(long count, long stride) {
     return derived(NativeLayouts.repeated(handleOf(this), count, stride), this);
   }

@@ -6,7 +6,9 @@ import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicReference;
 
-/** The requests that a native worker has, by their slots. All of it runs under the worker's lock. */
+/**
+ * The requests that a native worker has, by their slots. All of it runs under the worker's lock.
+ */
 final class OpenRequests {
   private Request[] bySlot = new Request[0];
   private int[] freeSlots = new int[0];

@@ -11,8 +11,8 @@ import java.util.Objects;
 /**
  * What is set on a request, and its translation for native code.
  *
- * <p>Setters take no lock, so each field is read once and checked afterwards: a race between threads
- * may give a wrong transfer, but never a wild address.
+ * <p>Setters take no lock, so each field is read once and checked afterwards: a race between
+ * threads may give a wrong transfer, but never a wild address.
  */
 final class Order {
   final Id localId = new Id();

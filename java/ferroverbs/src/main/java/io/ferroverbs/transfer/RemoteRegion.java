@@ -11,8 +11,8 @@ import java.io.IOException;
 import java.util.Arrays;
 
 /**
- * A range of a worker's registered memory, as its peers name it. It is immutable, and grants nothing
- * by itself: the owner's device checks every access.
+ * A range of a worker's registered memory, as its peers name it. It is immutable, and grants
+ * nothing by itself: the owner's device checks every access.
  */
 public final class RemoteRegion {
   /** The length of its serialised form. */

@@ -16,8 +16,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /**
- * A put, get, send or receive. Set it up, start it, and once it is done use it again: that allocates
- * nothing.
+ * A put, get, send or receive. Set it up, start it, and once it is done use it again: that
+ * allocates nothing.
  *
  * <pre>{@code
  * worker.newRequest().setMemory(bytes).setRemote(theirs).setRemoteId(42).put(peer).await();
@@ -74,7 +74,8 @@ public final class Request {
   /** Uses what remains of a buffer now, through a staging buffer. Its position is not moved. */
   public Request setMemory(ByteBuffer buffer) {
     if (Checks.given("the buffer", buffer).hasArray()) {
-      return setMemory(buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining());
+      return setMemory(
+          buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining());
     } else if (!buffer.isDirect()) {
       throw new IllegalArgumentException(
           "the buffer is read-only and on the heap, so it hides its bytes. Give its array");
@@ -95,7 +96,9 @@ public final class Request {
     return this;
   }
 
-  /** Sets which bytes of its memory a put or get moves. Null is the first, as many as are needed. */
+  /**
+   * Sets which bytes of its memory a put or get moves. Null is the first, as many as are needed.
+   */
   public Request setLocalLayout(Layout layout) {
     order.localLayout = layout;
     return this;
@@ -114,8 +117,8 @@ public final class Request {
   }
 
   /**
-   * Declares that nobody else writes anywhere in the remote layout's span meanwhile. Only then may a
-   * put be sieved, which reads the holes and writes them back.
+   * Declares that nobody else writes anywhere in the remote layout's span meanwhile. Only then may
+   * a put be sieved, which reads the holes and writes them back.
    */
   public Request setExclusive(boolean exclusive) {
     order.exclusive = exclusive;
@@ -336,8 +339,9 @@ public final class Request {
   }
 
   /**
-   * Returns a future of the operation that was last started. It completes on whichever thread drives
-   * the worker, whose progress thread is started if need be. Cancelling it leaves the request alone.
+   * Returns a future of the operation that was last started. It completes on whichever thread
+   * drives the worker, whose progress thread is started if need be. Cancelling it leaves the
+   * request alone.
    */
   public CompletableFuture<Request> toFuture() {
     driver.lock.lock();
@@ -373,7 +377,9 @@ public final class Request {
     return driver.locked(
         () -> {
           long[] numbers = NativeRequests.inspect(driver.handle(), id, driver.block.address());
-          return numbers == null ? null : new Details(id, driver.peers.named(driver.block, 0), numbers);
+          return numbers == null
+              ? null
+              : new Details(id, driver.peers.named(driver.block, 0), numbers);
         });
   }
 

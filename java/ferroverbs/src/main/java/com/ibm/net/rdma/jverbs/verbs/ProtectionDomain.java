@@ -2,8 +2,8 @@ package com.ibm.net.rdma.jverbs.verbs;
 
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
-import io.ferroverbs.internal.NativeMemory;
 import io.ferroverbs.internal.Internals;
+import io.ferroverbs.internal.NativeMemory;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.FileSystems;
@@ -92,8 +92,8 @@ public final class ProtectionDomain implements AutoCloseable {
 
   /**
    * Registers memory by its address. <b>A mistake here can crash the JVM.</b> The whole range must
-   * stay mapped, and writable if the access allows writing, until the region is closed and
-   * the transfer layer has finished its requests on it.
+   * stay mapped, and writable if the access allows writing, until the region is closed and the
+   * transfer layer has finished its requests on it.
    */
   public MemoryRegion unsafeRegisterMemoryRegion(long address, long length, int access)
       throws IOException {
