@@ -5,6 +5,7 @@ import static io.ferroverbs.tests.Fixtures.MOMENT;
 import static io.ferroverbs.tests.Fixtures.assertMentions;
 import static io.ferroverbs.tests.Fixtures.completions;
 import static io.ferroverbs.tests.Fixtures.sendOf;
+import static io.ferroverbs.tests.Fixtures.virtualThreads;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -87,11 +88,6 @@ class WaitTest {
       }
     }
     executor.shutdown();
-  }
-
-  private static ExecutorService virtualThreads() throws ReflectiveOperationException {
-    return (ExecutorService)
-        Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
   }
 
   @OnEveryDevice

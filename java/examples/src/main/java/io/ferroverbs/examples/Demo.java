@@ -7,7 +7,6 @@ import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_SEND;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
 import java.io.FileInputStream;
 import java.io.IOException;
-import java.lang.management.ManagementFactory;
 import java.net.Inet6Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -15,7 +14,6 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.security.MessageDigest;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.HexFormat;
@@ -88,18 +86,7 @@ public final class Demo {
       throws IOException, InterruptedException {
     String anyPort =
         (host instanceof Inet6Address ? "[%s]:0" : "%s:0").formatted(host.getHostAddress());
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.addAll(ManagementFactory.getRuntimeMXBean().getInputArguments());
-    command.addAll(
-        List.of(
-            "-cp",
-            System.getProperty("java.class.path"),
-            Demo.class.getName(),
-            "--serve",
-            anyPort));
-    Process process =
-        new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
+    Process process = Jvms.like(Demo.class, "--serve", anyPort).start();
     try {
       String line = process.inputReader().readLine();
       if (line == null) {
