@@ -11,7 +11,7 @@ const BY_MESSAGE: u64 = 1;
 /// The message describes a region. The remote id `done` tells that it is reversed in place.
 const IN_PLACE: u64 = 2;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let address = std::env::args().nth(1).ok_or("usage: reverser IP:PORT")?;
     let peer = Worker::new()?.connect(address.trim().parse()?)?;
     loop {
@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
             Message { tag: IN_PLACE, bytes, .. } => {
                 let region = RemoteRegion::from_bytes(&bytes)?;
-                let get = peer.get(vec![0; region.len().try_into()?], &region, &Transfer::new());
+                let get = peer.get(vec![0; region.size().try_into()?], &region, &Transfer::new());
                 let mut bytes = get.finish()?.buffer.into_vec();
                 bytes.reverse();
                 peer.put(bytes, &region, &Transfer::new().remote_id(Id::new(b"done")?)).finish()?;

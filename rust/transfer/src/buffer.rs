@@ -9,7 +9,7 @@ use ferroverbs::MemoryRegion;
 use crate::{Access, Slice, Window};
 
 /// Memory that is reached only by copying, such as an array that a collector may move.
-pub trait ExternalMemory: Send {
+pub trait ExternalMemory: Send + Sync {
     /// Its size in bytes, which must not change.
     fn size(&self) -> usize;
     /// Copies bytes out, from `offset` on. The range is within its size.
@@ -18,7 +18,7 @@ pub trait ExternalMemory: Send {
     fn write(&mut self, offset: usize, bytes: &[u8]);
 }
 
-/// Memory that a request owns until it has finished. `Send`.
+/// Memory that a request owns until it has finished. `Send` and `Sync`.
 ///
 /// The device uses a registered [`Slice`] in place. Anything else goes through a staging buffer.
 pub struct Buffer(Kind);

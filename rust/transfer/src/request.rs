@@ -52,7 +52,8 @@ pub struct Completion {
 }
 
 /// A request that has failed. `?` turns it into its error.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
 #[non_exhaustive]
 pub struct Failed {
     /// Why.

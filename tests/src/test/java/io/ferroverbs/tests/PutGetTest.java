@@ -142,7 +142,7 @@ class PutGetTest {
               second.getWantedStart(),
               second.getWantedEnd()));
       assertTrue(second.isStaged() && second.getRequests() == 1);
-      assertMentions("sieve", plan);
+      assertMentions("Sieve", plan);
       Predicate<Window> sieved = window -> window.getStrategy() == Strategy.SIEVE;
       assertTrue(request.explainPut(pair.toServer).windows().noneMatch(sieved));
       assertTrue(request.setExclusive(true).explainPut(pair.toServer).windows().allMatch(sieved));

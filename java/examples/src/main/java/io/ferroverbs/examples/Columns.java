@@ -101,10 +101,10 @@ public final class Columns {
         }
         System.out.printf(
             Locale.ROOT,
-            "  %-10s %8.3f ms, verified: %s%n",
+            "  %s: %.3f ms, verified%n%s",
             strategy == null ? "as planned" : "unsieved",
             best / 1e6,
-            get.explainGet(owner));
+            get.explainGet(owner).toString().indent(4));
       }
     }
   }
