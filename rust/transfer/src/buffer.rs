@@ -146,12 +146,12 @@ impl Buffer {
 
     /// Copies a window's bytes to their places in its staging buffer.
     pub(crate) fn stage(&self, window: &Window, staging: &mut [u8]) {
-        window.replay(|offset, range| self.read(offset, &mut staging[range]));
+        window.replay(|offset, run| run.stage(self, offset, staging));
     }
 
     /// Picks a window's bytes out of its staging buffer.
     pub(crate) fn unstage(&mut self, window: &Window, staging: &[u8]) {
-        window.replay(|offset, range| self.write(offset, &staging[range]));
+        window.replay(|offset, run| run.unstage(staging, self, offset));
     }
 }
 

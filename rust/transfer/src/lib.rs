@@ -29,6 +29,7 @@ mod peer;
 mod plan;
 mod remote;
 mod request;
+mod run;
 mod space;
 mod staging;
 mod transfer;

@@ -64,8 +64,8 @@ pub(crate) struct Limits {
 /// found with the `sieving` benchmark, and an adapter's is a guess.
 fn request_costs(device: Context) -> [u64; 2] {
     match (device.supports(Capabilities::EMBEDDED), device.attributes().transport) {
-        (true, Transport::Iwarp) => [512, 1536],
-        (true, _) => [1024, 1024],
+        (true, Transport::Iwarp) => [512, 1024],
+        (true, _) => [1024, 1536],
         (false, _) => [1024, 1024],
     }
 }

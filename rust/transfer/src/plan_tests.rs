@@ -101,6 +101,14 @@ fn transfer(window: &Window, direction: Direction, near: &mut [u32], far: &mut [
     touched
 }
 
+fn replay(window: &Window, mut copy: impl FnMut(usize, usize)) {
+    window.replay(|at, run| {
+        for byte in 0..run.count * run.len {
+            copy(at + byte, run.start + byte / run.len * run.stride + byte % run.len);
+        }
+    });
+}
+
 fn carry_out(window: &Window, rules: &Rules, near: &mut [u32], far: &mut [u32]) -> Vec<u64> {
     if !window.staged {
         assert!(rules.registered && window.len() <= rules.chunk);
@@ -109,12 +117,12 @@ fn carry_out(window: &Window, rules: &Rules, near: &mut [u32], far: &mut [u32]) 
     let staging = &mut vec![0; rules.buffer_size as usize];
     if rules.direction == Direction::Get {
         let touched = transfer(window, Direction::Get, staging, far);
-        window.replay(|at, range| near[at..][..range.len()].copy_from_slice(&staging[range]));
+        replay(window, |here, staged| near[here] = staging[staged]);
         return touched;
     } else if window.must_read_first(Direction::Put) {
         transfer(window, Direction::Get, staging, far);
     }
-    window.replay(|at, range| staging[range.clone()].copy_from_slice(&near[at..][..range.len()]));
+    replay(window, |here, staged| staging[staged] = near[here]);
     transfer(window, Direction::Put, staging, far)
 }
 

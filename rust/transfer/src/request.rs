@@ -71,7 +71,8 @@ impl From<Box<Failed>> for Error {
 /// An operation that has been started. One with bad arguments has failed already.
 ///
 /// Dropping it lets the operation go on, and discards its outcome and then its buffer. As a future it
-/// needs something else to drive the worker, such as its progress thread. `Send` and `Sync`.
+/// needs something else to drive the worker, such as its progress thread. Once that has given its outcome,
+/// its methods panic. `Send` and `Sync`.
 #[must_use = "its outcome is discarded otherwise"]
 pub struct Request {
     worker: Worker,
@@ -105,6 +106,11 @@ impl Request {
 
     /// Lets it go on alone, as dropping it does. Its local id or its group can still tell of its end.
     pub fn detach(self) {}
+
+    /// Drops it, and its local id with it: that never arrives, unless a probe has taken it already.
+    pub fn dismiss(self) {
+        self.worker.core().lock().common.withdraw_local_id(self.id);
+    }
 
     /// Has [`Worker::poll`] give its outcome, with `attachment`.
     #[inline]
@@ -165,9 +171,6 @@ impl Request {
     }
 
     /// What can be seen of it now.
-    ///
-    /// # Panics
-    /// If it has been awaited to its end.
     pub fn details(&self) -> Details {
         self.worker.details(self.id).expect("a request stays in the table while it has its handle")
     }

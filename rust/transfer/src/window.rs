@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::layout::Cursor;
+use crate::run::{self, Run};
 use crate::{Block, Direction, Layout, Strategy};
 
 /// A stretch of a transfer that crosses in one way. `Send` and `Sync`.
@@ -67,20 +68,26 @@ impl Window {
         }
     }
 
-    /// Gives each local block with its place in the staging buffer.
+    /// Gives each stretch of local memory, by its offset, with its places in the staging buffer.
     #[inline]
-    pub(crate) fn replay(&self, mut copy: impl FnMut(usize, Range<usize>)) {
+    pub(crate) fn replay(&self, mut copy: impl FnMut(usize, Run)) {
         let (mut staged, base) = match self.strategy {
             Strategy::Sieve => (self.remote.clone(), self.remote_offset),
             _ => (Cursor::new(Layout::contiguous(self.len())), 0),
         };
         let (mut local, mut left) = (self.local.clone(), self.len());
         while let (Some(here), Some(there), 1..) = (local.peek(), staged.peek(), left) {
-            let (len, start) = (here.len.min(there.len).min(left), there.offset - base);
-            copy(here.offset as usize, start as usize..(start + len) as usize);
-            local.skip(len);
-            staged.skip(len);
-            left -= len;
+            let room = here.len.min(left);
+            let len = there.len.min(room);
+            let run = staged.run_within(room.min(run::MOST_BYTES as u64));
+            let (count, stride) = run.filter(|_| len <= run::LONGEST_BLOCK).unwrap_or((1, len));
+            let [start, count, stride, len] =
+                [there.offset - base, count, stride, len].map(|it| it as usize);
+            copy(here.offset as usize, Run { start, count, stride, len });
+            let passed = (count * len) as u64;
+            local.skip(passed);
+            staged.skip(passed);
+            left -= passed;
         }
     }
 }

@@ -128,6 +128,7 @@ fn queue(mut request: Request, group: Option<u32>, slot: i64) -> Result<i64> {
 
     let is_mistake = |kind| matches!(kind, InvalidArgument | Foreign | NoSpace | WrongState);
     if let Some(mistake) = request.error().filter(|error| is_mistake(error.kind())) {
+        request.dismiss();
         return Err(mistake.into());
     }
     request = group.into_iter().fold(request, Request::in_group);

@@ -21,6 +21,8 @@ pub(crate) struct Arrived {
     pub(crate) id: Id,
     pub(crate) peer: Arc<Identity>,
     pub(crate) error: Option<Error>,
+    /// Whose local id it is.
+    pub(crate) request: Option<RequestId>,
 }
 
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl Common {
                 id,
                 peer: Arc::clone(peer),
                 error: entry.error.clone(),
+                request: Some(request),
             });
         }
         if let Some(number) = entry.group {
@@ -117,6 +120,11 @@ impl Common {
             self.change_group(number, -1, error);
         }
         self.hand_over(request);
+    }
+
+    pub(crate) fn withdraw_local_id(&mut self, request: RequestId) {
+        self.table[request].local_id = None;
+        self.notices.retain(|notice| notice.request != Some(request));
     }
 
     /// Gives a request to another owner than its handle.

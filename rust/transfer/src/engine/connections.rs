@@ -131,6 +131,7 @@ impl Engine {
         self.closed.get_or_insert(cause);
         self.connections.stop_listening();
         let peer_of = |seat: &Seat| match seat {
+            Seat::Calling(call) => Some(Arc::clone(&call.peer)),
             Seat::Linked(link) => Some(Arc::clone(&link.peer)),
             _ => None,
         };
@@ -158,12 +159,13 @@ impl Engine {
         }
         if std::mem::take(&mut self.connections.is_changing) {
             let now = Instant::now();
-            (0..self.seats.len()).for_each(|index| self.watch_clock(index, now));
+            (0..self.seats.len()).for_each(|index| busy |= self.watch_clock(index, now));
         }
         busy
     }
 
-    fn watch_clock(&mut self, index: usize, now: Instant) {
+    /// Returns whether its time was up.
+    fn watch_clock(&mut self, index: usize, now: Instant) -> bool {
         let (peer, deadline, is_closing) = match &mut self.seats[index] {
             Seat::Calling(call) => (&call.peer, call.deadline, false),
             Seat::Linked(link) if link.phase != Phase::Open => {
@@ -178,7 +180,7 @@ impl Engine {
                     matches!(link.phase, Phase::Closing | Phase::SayingFarewell),
                 )
             }
-            _ => return,
+            _ => return false,
         };
         self.connections.is_changing = true;
         if now >= deadline {
@@ -190,6 +192,7 @@ impl Engine {
             );
             self.end_link(index, error);
         }
+        now >= deadline
     }
 
     fn handle(&mut self, mut event: Event) {
@@ -210,6 +213,7 @@ impl Engine {
     }
 
     fn admit(&mut self, id: ConnectionId, request: &Event) -> Result<()> {
+        self.check_source(None)?;
         let (address, parameters) =
             (request.peer_address().expect("a request has a source"), self.parameters());
         let hello = wire::read_hello(request.private_data()).map_err(|why| refusal(address, why));

@@ -85,6 +85,14 @@ impl Cursor {
         Some(offset + later * stride + block_len)
     }
 
+    /// If several whole, evenly spaced blocks come next and fit in `most` bytes: how many, and their stride.
+    #[inline]
+    pub(crate) fn run_within(&self, most: u64) -> Option<(u64, u64)> {
+        let Place { left, block_len, stride, later_blocks, .. } = self.place;
+        (left == block_len && later_blocks > 0 && stride >= block_len && block_len <= most / 2)
+            .then(|| ((most / block_len).min(later_blocks + 1), stride))
+    }
+
     /// The blocks that hold the next `len` bytes.
     pub(crate) fn blocks(mut self, mut len: u64) -> impl Iterator<Item = Block> {
         std::iter::from_fn(move || {

@@ -62,7 +62,13 @@ impl Traffic {
                     self.credits.note_notice()?;
                     self.held += 1;
                     let (kind, peer) = (NoticeKind::remote(direction), Arc::clone(peer));
-                    common.notices.push_back(Arrived { kind, id: Id::new(id)?, peer, error: None });
+                    common.notices.push_back(Arrived {
+                        kind,
+                        id: Id::new(id)?,
+                        peer,
+                        error: None,
+                        request: None,
+                    });
                 }
                 (control, _) => self.obey(control, peer, common)?,
             }

@@ -46,6 +46,32 @@ fn a_close_waits_for_buffered_messages_and_fails_other_requests() {
 }
 
 #[test]
+fn a_close_ends_a_call_that_is_still_being_made() {
+    on_every_device(|device| {
+        let (a, b) = manual_pair(device);
+        let other = worker(device, |_| {});
+        let pending = a.worker().start_connect(other.listen(device.any_port()).unwrap()).unwrap();
+        a.worker().try_close();
+        assert_eq!(pending.failure().unwrap().kind(), ErrorKind::Closed);
+        drive([&a, &b], || a.worker().try_close());
+    });
+}
+
+#[test]
+fn a_receive_that_finishes_during_a_close_releases_its_sender() {
+    on_every_device(|device| {
+        let (a, b) = manual_pair(device);
+        let send = a.start_send(1, shown(&a, &[7; 5000]).0, Mode::Standard);
+        drive([&a, &b], || b.peek(1, NOW).unwrap().is_some());
+        let receive = b.start_receive(1, vec![0; 5000]);
+        b.start_close();
+        drive([&a, &b], || send.test() && receive.test());
+        assert_eq!(finish(receive).buffer.into_vec(), [7; 5000]);
+        finish(send);
+    });
+}
+
+#[test]
 fn connecting_fails_with_its_cause() {
     on_every_device(|device| {
         let client = worker(device, |options| options.timeout = Duration::from_secs(1));

@@ -35,6 +35,7 @@ import io.ferroverbs.transfer.Strategy;
 import io.ferroverbs.transfer.Window;
 import io.ferroverbs.transfer.Worker;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.Future;
@@ -179,7 +180,8 @@ class PutGetTest {
       byte[] bytes = new byte[8];
       Request request = pair.request().setMemory(bytes);
       assertInvalid("remote", () -> request.get(peer));
-      assertInvalid("8", () -> request.setRemote(remote, 1).get(peer));
+      assertInvalid("8", () -> request.setRemote(remote, 1).setLocalId(1).get(peer));
+      assertNull(pair.client.probe(Duration.ZERO));
       request.setRemote(remote);
       assertInvalid("64", () -> request.setRemoteId(new byte[65]));
       assertInvalid("tag", () -> request.send(peer, Worker.ANY_TAG));

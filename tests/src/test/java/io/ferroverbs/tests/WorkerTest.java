@@ -28,12 +28,14 @@ import io.ferroverbs.transfer.Notice;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.RemoteRegion;
 import io.ferroverbs.transfer.Request;
+import io.ferroverbs.transfer.SendMode;
 import io.ferroverbs.transfer.Worker;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.lang.management.ManagementFactory;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -146,6 +148,45 @@ class WorkerTest {
       }
     }
     return null;
+  }
+
+  @OnEveryDevice
+  void aSleeperWakesForEveryIdAndGroup(Device device) throws Exception {
+    try (Workers pair = new Workers(device, false)) {
+      RemoteRegion remote = RemoteRegion.of(pair.server.allocate(8));
+      Request get = pair.request().setMemory(new byte[8]).setRemote(remote).setGroup(1);
+      Future<?> answers =
+          inBackground(
+              () -> {
+                for (int count = 0; count < 2_000; count++) {
+                  Request answer =
+                      pair.server.newRequest().setRemoteId(pair.server.probe().getId());
+                  // The answers come at all moments around that in which a waiter falls asleep.
+                  for (long end = System.nanoTime() + 50 * count; System.nanoTime() < end; ) {
+                    Thread.onSpinWait();
+                  }
+                  answer.put(pair.toClient).await();
+                }
+                return null;
+              });
+      for (int count = 0; count < 2_000; count++) {
+        get.setRemoteId(count).get(pair.toServer);
+        pair.client.awaitGroup(1);
+        assertEquals(count, pair.client.probe().getId());
+      }
+      answers.get();
+    }
+  }
+
+  @OnEveryDevice
+  void aCloseThatCannotDeliverSaysSoInTime(Device device) throws Exception {
+    try (Worker server = Worker.open(Workers.options(device).setProgressThread(true));
+        Worker client = Worker.open(Workers.options(device).setTimeout(Duration.ofSeconds(3)))) {
+      Peer peer = client.connect(server.listen(device.port(0)));
+      client.attach(LONG);
+      client.newRequest().setMemory(new byte[LONG]).send(peer, 1, SendMode.BUFFERED).await();
+      assertFails(Kind.TIMED_OUT, "did not answer", peer::close);
+    }
   }
 
   @OnEveryDevice

@@ -25,7 +25,10 @@ import java.util.concurrent.locks.ReentrantLock;
  * channel, and the others wait for that one to wake.
  */
 final class Driver {
-  /** Runs under the lock. In a wait, null means not yet. */
+  /**
+   * Runs under the lock. In a wait, null means not yet, and must not be decided before the step's
+   * last progress: the waiter would sleep on what that has brought.
+   */
   interface Step<T> {
     T run() throws IOException;
   }

@@ -104,6 +104,7 @@ public abstract sealed class Source permits Worker, Peer {
     Driver driver = driver();
     driver.lock.lock();
     try {
+      driver.collect();
       return fill(into);
     } finally {
       driver.release();
@@ -120,7 +121,9 @@ public abstract sealed class Source permits Worker, Peer {
       into[index] = notice;
     }
     // Whoever sees a local id may start its request again.
-    driver.collect();
+    if (count > 0) {
+      driver.collect();
+    }
     return count;
   }
 }

@@ -144,10 +144,15 @@ public final class Worker extends Source implements AutoCloseable {
   }
 
   private Worker testGroup(int group) throws IOException {
+    boolean isOver = true;
     try {
-      return NativeWorkers.testGroup(driver.handle(), group) ? this : null;
+      isOver = NativeWorkers.testGroup(driver.handle(), group);
+      return isOver ? this : null;
     } finally {
-      driver.collect();
+      // Its requests must show as done, whether it has ended well or not.
+      if (isOver) {
+        driver.collect();
+      }
     }
   }
 
