@@ -13,7 +13,7 @@ const LONG: usize = 1 << 20;
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
 
 /// In KiB for each peer: after short messages, and after long ones from unregistered memory too.
-const STATED: [(&str, [usize; 2]); 2] = [("shm0", [1024, 2048]), ("tcp0", [512, 1536])];
+const STATED: [(&str, [usize; 2]); 2] = [("shm0", [1280, 2048]), ("tcp0", [384, 1024])];
 
 fn worker(device: &str) -> Result<Worker> {
     let mut options = WorkerOptions::default();

@@ -56,7 +56,8 @@ fn measure(
         memory.write(0, &expected);
     }
     for round in 0..ROUNDS {
-        for index in (0..PLANS.len()).map(|index| (index + round) % PLANS.len()) {
+        // Each runs twice and counts the second time, so that none pays for the caches of the one before.
+        for (index, counts) in (0..PLANS.len()).flat_map(|index| [(index, false), (index, true)]) {
             let transfer = Transfer::new().remote_layout(layout.clone()).exclusive();
             let transfer = PLANS[index].into_iter().fold(transfer, Transfer::strategy);
             let start = Instant::now();
@@ -67,7 +68,7 @@ fn measure(
             if direction == Direction::Put {
                 peer.get(vec![0], region, &Transfer::new()).wait(None)?;
             }
-            times[index].push(start.elapsed());
+            times[index].extend(counts.then(|| start.elapsed()));
             memory = done.buffer.into_slice().expect("it was given a slice");
             if round == 0 && direction == Direction::Get {
                 assert!(memory.to_vec() == expected);

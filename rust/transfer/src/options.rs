@@ -24,7 +24,7 @@ pub struct WorkerOptions {
     pub message_budget: usize,
     /// The most bytes in a window of registered memory. The default is 1 MiB.
     pub chunk_size: usize,
-    /// The size of a staging buffer, which is the most that one sieve spans. The default is 256 KiB.
+    /// The size of a staging buffer, which is the most that one sieve spans. The default is 128 KiB.
     pub staging_size: usize,
     /// About the longest hole that a get sieves across. `None` is a value that suits the device.
     pub hole_limit: Option<usize>,
@@ -40,7 +40,7 @@ impl Default for WorkerOptions {
             max_peers: None,
             message_budget: 256 << 10,
             chunk_size: 1 << 20,
-            staging_size: 256 << 10,
+            staging_size: 128 << 10,
             hole_limit: None,
             timeout: Duration::from_secs(10),
         }
@@ -64,7 +64,7 @@ pub(crate) struct Limits {
 /// found with the `sieving` benchmark, and an adapter's is a guess.
 fn request_costs(device: Context) -> [u64; 2] {
     match (device.supports(Capabilities::EMBEDDED), device.attributes().transport) {
-        (true, Transport::Iwarp) => [512, 1024],
+        (true, Transport::Iwarp) => [512, 1536],
         (true, _) => [1024, 1536],
         (false, _) => [1024, 1024],
     }

@@ -54,7 +54,7 @@ public final class WorkerOptions {
     return set(Abi.TUNING_CHUNK_SIZE, "the chunk size", bytes);
   }
 
-  /** Sets a staging buffer's size, which is the most that a sieve spans. The default is 256 KiB. */
+  /** Sets a staging buffer's size, which is the most that a sieve spans. The default is 128 KiB. */
   public WorkerOptions setStagingSize(int bytes) {
     return set(Abi.TUNING_STAGING_SIZE, "the staging size", bytes);
   }
