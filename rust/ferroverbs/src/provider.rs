@@ -102,6 +102,10 @@ pub(crate) trait SharedQueue: Post<raw::ReceiveRequest> + Any + Send + Sync {
 /// A queue pair to be made, from parts that all belong to one device.
 pub(crate) struct QueuePairPlan<'a> {
     pub(crate) id: ResourceId,
+    #[cfg_attr(
+        not(feature = "hardware"),
+        expect(dead_code, reason = "embedded devices have only RC")
+    )]
     pub(crate) kind: QueuePairType,
     pub(crate) limits: QueueLimits,
     pub(crate) signal_all: bool,
