@@ -131,7 +131,9 @@ impl Link {
                 }
             }
             Purpose::Packet => queues.retire_packets(),
-            Purpose::Window => traffic.mover.land(queues, &mut traffic.outbox, common)?,
+            Purpose::Window => {
+                traffic.mover.land(completion.id, queues, &mut traffic.outbox, common)?
+            }
             // A receive has finished meanwhile, and its sender must learn of that.
             Purpose::Farewell if traffic.outbox.has_control() => self.phase = Phase::Closing,
             Purpose::Farewell => return Err(self.peer.closed()),

@@ -62,6 +62,8 @@ pub(crate) struct Flight {
     remote: RemoteAddress,
     is_last: bool,
     stage: Stage,
+    /// The id of its last work request.
+    work_id: u64,
     pub(crate) window: Window,
     pub(crate) staging: Option<Slice>,
 }
@@ -170,22 +172,27 @@ impl Mover {
             job.unpatched += u32::from(stage == Stage::ReadingToPatch);
             let Job { request, errand, remote, size, .. } = *job;
             let is_last = window.wanted.end == size;
-            let mut flight = Flight { request, errand, remote, is_last, stage, window, staging };
+            let mut flight =
+                Flight { request, errand, remote, is_last, stage, work_id: 0, window, staging };
             flight.post(queues, entry);
             self.flights.push_back(flight);
         }
         Ok(())
     }
 
-    /// The oldest flight has completed.
+    /// A flight has completed. That is the oldest, except that Soft-iWARP lets a write pass a read.
     #[inline]
     pub(crate) fn land(
         &mut self,
+        work_id: u64,
         queues: &mut Queues,
         outbox: &mut Outbox,
         common: &mut Common,
     ) -> Result<()> {
-        let mut flight = self.flights.pop_front().ok_or(Garbled("a window completed twice"))?;
+        let index = self.flights.iter().position(|flight| flight.work_id == work_id);
+        let mut flight = index
+            .and_then(|index| self.flights.remove(index))
+            .ok_or(Garbled("a window completed twice"))?;
         let entry = &mut common.table[flight.request];
         entry.owed -= 1;
         if flight.stage == Stage::ReadingToPatch {
@@ -246,6 +253,7 @@ impl Flight {
                 entry.work_id = queues.push_data(opcode, self.remote.offset(offset), left == 0);
             }
         });
+        self.work_id = entry.work_id;
         entry.owed += 1;
         entry.wire_bytes += self.window.wire_len();
         entry.state = State::Moving;

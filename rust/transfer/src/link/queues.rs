@@ -10,7 +10,7 @@ use ferroverbs::cm::ConnectionId;
 use ferroverbs::raw::{self, Element, MemoryTarget, Stopped};
 use ferroverbs::{
     Capabilities, CompletionQueue, Opcode, ProtectionDomain, QueueLimits, QueuePair,
-    QueuePairOptions, RemoteAddress, SendFlags,
+    QueuePairOptions, RemoteAddress, SendFlags, Transport,
 };
 
 use crate::plan::MOST_REQUESTS;
@@ -228,6 +228,10 @@ impl Queues {
 
     /// Adds an empty read. On every device, its completion proves that all before it has arrived.
     pub(crate) fn push_farewell(&mut self) {
+        // Soft-iWARP checks the key of a read's destination even if that is empty.
+        if self.outgoing[0].region().domain().context().attributes().transport == Transport::Iwarp {
+            self.elements.push(element(&self.outgoing[0], 0));
+        }
         let id = self.base.with(Purpose::Farewell, 0);
         self.push(id, Opcode::Read, SendFlags::SIGNALED, RemoteAddress::default());
     }

@@ -24,6 +24,20 @@ fn any_size_and_alignment_crosses_from_and_to_any_memory() {
 }
 
 #[test]
+fn a_get_has_its_data_even_if_a_later_put_finishes_first() {
+    on_every_device(|device| {
+        let (a, b) = pair(device);
+        let ((_source, from), (_sink, to)) = (shown(&b, &pattern(LONG, 1)), shown(&b, &[0]));
+        for _ in 0..10 {
+            let get = a.get(vec![0; LONG], &from, &Transfer::new());
+            let put = a.put(vec![1], &to, &Transfer::new());
+            assert!(finish(get).buffer.into_vec() == pattern(LONG, 1));
+            finish(put);
+        }
+    });
+}
+
+#[test]
 fn each_id_comes_once_and_says_what_is_done() {
     on_every_device(|device| {
         let (a, b) = pair(device);
