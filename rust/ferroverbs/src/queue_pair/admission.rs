@@ -8,10 +8,15 @@ use crate::provider::Post;
 use crate::raw::{self, Linked, Stopped};
 use crate::{Capabilities, DeviceAttributes};
 
+/// The vendor number of the kernel's Soft-iWARP.
+const SOFT_IWARP: u32 = 0x62_6d74;
+
 /// What one queue pair takes.
 pub(super) struct Rules {
     pub(super) kind: QueuePairType,
     pub(super) limits: QueueLimits,
+    /// Whether a request can complete before an earlier read, which would get its slices back too soon.
+    pub(super) passes_reads: bool,
     /// By opcode: one more than the most elements, or zero if the opcode is unsupported.
     element_bounds: [u32; Opcode::ALL.len()],
 }
@@ -33,7 +38,7 @@ impl Rules {
                 element_bounds[opcode.code() as usize] = most.min(limits.send_elements) + 1;
             }
         }
-        Self { kind, limits, element_bounds }
+        Self { kind, limits, passes_reads: device.vendor == SOFT_IWARP, element_bounds }
     }
 
     /// # Safety

@@ -21,7 +21,10 @@ impl QueuePair {
         clippy::result_large_err,
         reason = "a refusal returns the request, without allocating"
     )]
-    pub fn post_send(&self, request: SendRequest) -> Result<(), Refused<SendRequest>> {
+    pub fn post_send(&self, mut request: SendRequest) -> Result<(), Refused<SendRequest>> {
+        if self.rules.passes_reads {
+            request.keep_behind_reads();
+        }
         let described = self.describe_send(&request);
         // SAFETY: `post_one` describes a request whose slices it then holds until they complete.
         self.post_one(&self.sends, request, described, |raw| unsafe { self.post_send_raw(raw) })
@@ -41,6 +44,9 @@ impl QueuePair {
     ///
     /// After a refusal, `requests` holds the refused request and those behind it.
     pub fn post_sends(&self, requests: &mut Vec<SendRequest>) -> Result<(), Refused<()>> {
+        if self.rules.passes_reads {
+            requests.iter_mut().for_each(SendRequest::keep_behind_reads);
+        }
         let describe = |request: &SendRequest| self.describe_send(request);
         // SAFETY: `post_list` describes requests whose slices it then holds until they complete.
         self.post_list(&self.sends, requests, describe, |raw| unsafe { self.post_send_raw(raw) })

@@ -173,6 +173,12 @@ impl SendRequest {
         self.slices
     }
 
+    pub(super) fn keep_behind_reads(&mut self) {
+        if self.opcode != Opcode::Read {
+            self.flags |= SendFlags::FENCE;
+        }
+    }
+
     pub(super) fn destination(&self) -> Option<&AddressHandle> {
         self.destination.as_ref()
     }

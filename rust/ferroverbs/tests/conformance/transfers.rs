@@ -152,6 +152,17 @@ fn a_fenced_write_waits_for_the_read_before_it() {
 }
 
 #[test]
+fn a_write_completes_after_the_read_before_it() {
+    on_every_device(|device| {
+        let (mut client, server) = device.pair();
+        let (source, sink) = (server.holding(&pattern(1 << 20, 1), OPEN), server.blank(8, OPEN));
+        client.post(SendRequest::read(client.blank(1 << 20, LOCAL), source.remote()).id(1));
+        client.post(SendRequest::write(client.blank(8, LOCAL), sink.remote()).id(2));
+        assert_eq!([client.success().id(), client.success().id()], [1, 2]);
+    });
+}
+
+#[test]
 fn reads_beyond_the_depth_wait_their_turn() {
     on_every_device(|device| {
         let (mut client, server) = device.pair_with(|options| {

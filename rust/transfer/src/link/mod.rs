@@ -156,6 +156,7 @@ impl Link {
         outbox.pack(queues, credits, common);
         if self.phase == Phase::Closing
             && !outbox.has_control()
+            && !mover.is_fetching_a_message()
             && !common.has_buffered_for(&self.peer)
         {
             queues.push_farewell();

@@ -131,6 +131,11 @@ impl Mover {
         self.jobs.retain(|job| job.request != request);
     }
 
+    /// Whether a read is under way whose sender waits to hear of its end.
+    pub(crate) fn is_fetching_a_message(&self) -> bool {
+        self.flights.iter().any(|flight| !matches!(flight.errand, Errand::Transfer))
+    }
+
     pub(crate) fn oldest_flight_of(&self, request: RequestId) -> Option<&Flight> {
         self.flights.iter().find(|flight| flight.request == request)
     }

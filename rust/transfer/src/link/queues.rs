@@ -226,9 +226,10 @@ impl Queues {
         id
     }
 
-    /// Adds an empty read. On every device, its completion proves that all before it has arrived.
+    /// Adds an empty read. Its answer proves that all before it has arrived, even where Soft-iWARP
+    /// garbles that and so ends the connection.
     pub(crate) fn push_farewell(&mut self) {
-        // Soft-iWARP checks the key of a read's destination even if that is empty.
+        // Soft-iWARP wants exactly one element in a read.
         if self.outgoing[0].region().domain().context().attributes().transport == Transport::Iwarp {
             self.elements.push(element(&self.outgoing[0], 0));
         }
