@@ -54,8 +54,9 @@ fn a_hundred_million_blocks_are_planned_without_allocating() {
     );
     let (buffer, rows) = (buffer.unwrap().into(), Layout::strided(10_000, 1, 16).unwrap());
     let transfer = Transfer::new().remote_layout(rows.repeated(BLOCKS / 10_000, 160_000).unwrap());
+    let spans = (16 * BLOCKS).div_ceil(WorkerOptions::default().staging_size as u64);
     for (transfer, requests) in
-        [(transfer.clone(), 6104), (transfer.strategy(Strategy::Blocks), BLOCKS)]
+        [(transfer.clone(), spans), (transfer.strategy(Strategy::Blocks), BLOCKS)]
     {
         let growth = growth_during(|| {
             let plan = peer.explain(Direction::Get, &buffer, &(&board).into(), &transfer).unwrap();
