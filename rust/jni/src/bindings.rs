@@ -12,11 +12,10 @@ pub mod internal {
         native_methods {
             static raw fn arm(queue: jlong, solicited_only: jboolean) -> jint,
             static raw fn poll(queue: jlong, completions: jlong, most: jint) -> jint,
-            static raw fn post_receive(queue_pair: jlong, list: jlong) -> jint,
-            /// Only for a reliable queue pair, and a list with no inline request.
-            static raw fn post_send(queue_pair: jlong, list: jlong) -> jint,
-            static raw fn post_send_checked(queue_pair: jlong, list: jlong) -> jint,
-            static raw fn post_shared_receive(queue: jlong, list: jlong) -> jint,
+            /// The kind is one of the LIST constants of Abi, and must be true of the list.
+            static raw fn post(kind: jint, queue: jlong, list: jlong) -> jint,
+            /// Returns the post's answer in the high half. If that is zero, the poll's is in the low half.
+            static raw fn post_and_poll(kind: jint, queue: jlong, list: jlong, completion_queue: jlong, completions: jlong, most: jint) -> jlong,
         },
     }
 

@@ -130,6 +130,10 @@ fn generate() -> String {
     }
     class.int("", "absent", records::ABSENT);
     class.int("", "failed", fast_path::FAILED);
+    class.int("list", "plain sends", fast_path::PLAIN_SENDS);
+    class.int("list", "checked sends", fast_path::CHECKED_SENDS);
+    class.int("list", "receives", fast_path::RECEIVES);
+    class.int("list", "shared receives", fast_path::SHARED_RECEIVES);
     class.int("", "reason bits", fast_path::REASON_BITS);
     class.int("refusal", "inline unregistered", fast_path::INLINE_UNREGISTERED);
     class.int("refusal", "address handle closed", fast_path::ADDRESS_HANDLE_CLOSED);

@@ -31,6 +31,12 @@ pub(crate) const REASON_BITS: u32 = 8;
 pub(crate) const INLINE_UNREGISTERED: u32 = 100;
 pub(crate) const ADDRESS_HANDLE_CLOSED: u32 = 101;
 
+/// The kinds of list. Plain sends are for a reliable queue pair, and none of them is inline.
+pub(crate) const PLAIN_SENDS: i32 = 0;
+pub(crate) const CHECKED_SENDS: i32 = 1;
+pub(crate) const RECEIVES: i32 = 2;
+pub(crate) const SHARED_RECEIVES: i32 = 3;
+
 thread_local! {
     static LAST_FAILURE: Cell<Option<Failure>> = const { Cell::new(None) };
 }
@@ -63,53 +69,45 @@ fn outcome(posted: Result<(), Stopped>) -> i32 {
     posted.map_or_else(|stopped| refused(stopped.index, stopped.reason.code()), |()| 0)
 }
 
+/// # Safety
+/// `list` is as the module describes, and of this `kind`.
+#[inline(always)]
+unsafe fn post(kind: i32, queue: i64, list: i64) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match kind {
+            PLAIN_SENDS => run(queue, |it: &QueuePair| {
+                outcome(it.queue_pair.post_send_raw(&*(list as *const _)))
+            }),
+            CHECKED_SENDS => run(queue, |it: &QueuePair| post_copy(it, list as *const _)),
+            RECEIVES => run(queue, |it: &QueuePair| {
+                outcome(it.queue_pair.post_receive_raw(&*(list as *const _)))
+            }),
+            SHARED_RECEIVES => run(queue, |it: &SharedReceiveQueue| {
+                outcome(it.post_receive_raw(&*(list as *const _)))
+            }),
+            _ => fail(Failure::Argument("the list is of no known kind".into())),
+        }
+    }
+}
+
+/// # Safety
+/// `completions` is as the module describes, with room for `most`.
+#[inline(always)]
+unsafe fn poll(queue: i64, completions: i64, most: i32) -> i32 {
+    // SAFETY: the caller's promise, and any bits are a completion.
+    let into = unsafe {
+        std::slice::from_raw_parts_mut(completions as *mut raw::Completion, most as usize)
+    };
+    run(queue, |it: &CompletionQueue| it.poll_raw(into).map_or_else(fail, |polled| polled as i32))
+}
+
 impl FastPathNativeInterface for FastPathAPI {
     type Error = Failure;
 
-    fn post_send<'local>(
-        _: EnvUnowned<'local>,
-        _: JClass<'local>,
-        queue_pair: i64,
-        list: i64,
-    ) -> i32 {
-        run(queue_pair, |it: &QueuePair| {
-            // SAFETY: see above. Java comes here only for a reliable queue pair, and with no inline request.
-            outcome(unsafe { it.queue_pair.post_send_raw(&*(list as *const _)) })
-        })
-    }
-
-    fn post_send_checked<'local>(
-        _: EnvUnowned<'local>,
-        _: JClass<'local>,
-        queue_pair: i64,
-        list: i64,
-    ) -> i32 {
+    fn post<'local>(_: EnvUnowned<'local>, _: JClass<'local>, kind: i32, queue: i64, list: i64) -> i32 {
         // SAFETY: see above.
-        run(queue_pair, |it: &QueuePair| unsafe { post_copy(it, list as *const _) })
-    }
-
-    fn post_receive<'local>(
-        _: EnvUnowned<'local>,
-        _: JClass<'local>,
-        queue_pair: i64,
-        list: i64,
-    ) -> i32 {
-        run(queue_pair, |it: &QueuePair| {
-            // SAFETY: see above.
-            outcome(unsafe { it.queue_pair.post_receive_raw(&*(list as *const _)) })
-        })
-    }
-
-    fn post_shared_receive<'local>(
-        _: EnvUnowned<'local>,
-        _: JClass<'local>,
-        queue: i64,
-        list: i64,
-    ) -> i32 {
-        run(queue, |it: &SharedReceiveQueue| {
-            // SAFETY: see above.
-            outcome(unsafe { it.post_receive_raw(&*(list as *const _)) })
-        })
+        unsafe { post(kind, queue, list) }
     }
 
     fn poll<'local>(
@@ -119,13 +117,27 @@ impl FastPathNativeInterface for FastPathAPI {
         completions: i64,
         most: i32,
     ) -> i32 {
-        // SAFETY: see above. The memory has room for `most` completions, and any bits are one.
-        let into = unsafe {
-            std::slice::from_raw_parts_mut(completions as *mut raw::Completion, most as usize)
-        };
-        run(queue, |it: &CompletionQueue| {
-            it.poll_raw(into).map_or_else(fail, |polled| polled as i32)
-        })
+        // SAFETY: see above.
+        unsafe { poll(queue, completions, most) }
+    }
+
+    fn post_and_poll<'local>(
+        _: EnvUnowned<'local>,
+        _: JClass<'local>,
+        kind: i32,
+        queue: i64,
+        list: i64,
+        completion_queue: i64,
+        completions: i64,
+        most: i32,
+    ) -> i64 {
+        // SAFETY: see above.
+        unsafe {
+            match post(kind, queue, list) {
+                0 => (poll(completion_queue, completions, most) as u32).into(),
+                stopped => i64::from(stopped) << 32,
+            }
+        }
     }
 
     fn arm<'local>(
@@ -144,6 +156,7 @@ impl FastPathNativeInterface for FastPathAPI {
 ///
 /// # Safety
 /// `next` is as the module describes.
+#[inline(never)]
 unsafe fn post_copy(target: &QueuePair, mut next: *const raw::SendRequest) -> i32 {
     let mut requests = SmallVec::<[raw::SendRequest; 8]>::new();
     let mut elements = SmallVec::<[raw::Element; 16]>::new();

@@ -401,6 +401,10 @@ public final class Abi {
   public static final int DETAIL_FIELDS = 17;
   public static final int ABSENT = -1;
   public static final int FAILED = -1;
+  public static final int LIST_PLAIN_SENDS = 0;
+  public static final int LIST_CHECKED_SENDS = 1;
+  public static final int LIST_RECEIVES = 2;
+  public static final int LIST_SHARED_RECEIVES = 3;
   public static final int REASON_BITS = 8;
   public static final int REFUSAL_INLINE_UNREGISTERED = 100;
   public static final int REFUSAL_ADDRESS_HANDLE_CLOSED = 101;

@@ -7,14 +7,12 @@ package io.ferroverbs.internal;
 public final class FastPath {
   private FastPath() {}
 
-  /** Only for a reliable queue pair, and a list with no inline request. */
-  public static native int postSend(long queuePair, long list);
+  /** The kind is one of the LIST constants of Abi, and must be true of the list. */
+  public static native int post(int kind, long queue, long list);
 
-  public static native int postSendChecked(long queuePair, long list);
-
-  public static native int postReceive(long queuePair, long list);
-
-  public static native int postSharedReceive(long queue, long list);
+  /** Returns the post's answer in the high half. If that is zero, the poll's is in the low half. */
+  public static native long postAndPoll(
+      int kind, long queue, long list, long completionQueue, long completions, int most);
 
   public static native int poll(long queue, long completions, int most);
 

@@ -24,15 +24,29 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
   @Override
   public PollCQMethod execute() {
     polls = 0;
-    if (!begin()) {
-      return this;
+    if (begin()) {
+      end(FastPath.poll(target.value(), polled.address(), most));
     }
-    int count = FastPath.poll(target.value(), polled.address(), most);
-    Reference.reachabilityFence(polled);
-    Reference.reachabilityFence(queue);
+    return this;
+  }
+
+  /** Posts a list, and polls if all of it was posted. Returns what the post answered. */
+  int executeAfter(int kind, long workQueue, long list) {
+    long answers =
+        FastPath.postAndPoll(kind, workQueue, list, target.value(), polled.address(), most);
+    int posted = (int) (answers >> Integer.SIZE);
+    if (posted == 0) {
+      end((int) answers);
+    }
+    return posted;
+  }
+
+  private void end(int count) {
+    Reference.reachabilityFence(this);
     if (count == Abi.FAILED) {
+      polls = 0;
       failNatively();
-      return this;
+      return;
     }
     for (int index = 0; index < count; index++) {
       // An entry that the program has since taken out must not cost it a completion.
@@ -43,7 +57,6 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
     }
     polls = count;
     succeed();
-    return this;
   }
 
   /** Returns how many completions the latest execution took. */

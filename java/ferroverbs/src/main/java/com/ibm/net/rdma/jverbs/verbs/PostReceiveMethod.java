@@ -2,7 +2,6 @@ package com.ibm.net.rdma.jverbs.verbs;
 
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Checks;
-import io.ferroverbs.internal.FastPath;
 import java.util.List;
 
 /** Posts a list of receives to a queue pair or to a shared receive queue. */
@@ -28,9 +27,7 @@ public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
   }
 
   @Override
-  int post() {
-    return queue instanceof QueuePair
-        ? FastPath.postReceive(target.value(), list.address())
-        : FastPath.postSharedReceive(target.value(), list.address());
+  int kind() {
+    return queue instanceof QueuePair ? Abi.LIST_RECEIVES : Abi.LIST_SHARED_RECEIVES;
   }
 }

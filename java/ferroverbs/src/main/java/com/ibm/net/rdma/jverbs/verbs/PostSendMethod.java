@@ -3,7 +3,6 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
-import io.ferroverbs.internal.FastPath;
 import java.util.List;
 
 /** Posts a list of requests to a send queue. Each execution sends what the memory holds then. */
@@ -59,10 +58,8 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   }
 
   @Override
-  int post() {
-    return needsChecks
-        ? FastPath.postSendChecked(target.value(), list.address())
-        : FastPath.postSend(target.value(), list.address());
+  int kind() {
+    return needsChecks ? Abi.LIST_CHECKED_SENDS : Abi.LIST_PLAIN_SENDS;
   }
 
   /** Changes what a request does. */

@@ -37,12 +37,15 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
 
   /** Starts an execution, and tells whether it may go on. */
   final boolean begin() {
-    success = false;
     if (freed) {
       fail(Checks.closed("execute", "the prepared call"));
       return false;
     }
     return true;
+  }
+
+  final boolean isFreed() {
+    return freed;
   }
 
   final void succeed() {
@@ -51,6 +54,7 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
 
   /** Ends an execution that failed. A null cause is one that {@link #getFailure} can work out. */
   final void fail(VerbsException cause) {
+    success = false;
     failure = cause;
     if (!logged) {
       logged = true;

@@ -3,6 +3,7 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.FastPath;
 import io.ferroverbs.internal.Handle;
 import java.lang.ref.Reference;
 
@@ -73,27 +74,45 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     list.putInt(at + Abi.ELEMENT_KEY, key);
   }
 
-  /** Makes the native call, for a list that is not empty. */
-  abstract int post();
+  /** Returns one of the {@code Abi.LIST} constants. */
+  abstract int kind();
 
   /** Posts the requests in order, and stops at the first that the queue refuses. */
   @Override
   public final T execute() {
     result = 0;
     if (begin()) {
-      int answer = count == 0 ? 0 : post();
-      Reference.reachabilityFence(this);
-      result = answer;
-      if (answer == 0) {
-        succeed();
-      } else if (answer == Abi.FAILED) {
-        failNatively();
-      } else {
-        // A full queue is an everyday event, so no exception is made until somebody asks.
-        fail(null);
-      }
+      end(count == 0 ? 0 : FastPath.post(kind(), target.value(), list.address()));
     }
     return self();
+  }
+
+  /**
+   * Does what {@code execute()} and then {@code poll.execute()} do, in one native call. Each of the
+   * two has its own outcome.
+   */
+  public final T executeAndPoll(PollCQMethod poll) {
+    if (Checks.given("the poll", poll).isFreed() || isFreed() || count == 0) {
+      execute();
+    } else if (end(poll.executeAfter(kind(), target.value(), list.address()))) {
+      return self();
+    }
+    poll.execute();
+    return self();
+  }
+
+  private boolean end(int answer) {
+    Reference.reachabilityFence(this);
+    result = answer;
+    if (answer == 0) {
+      succeed();
+    } else if (answer == Abi.FAILED) {
+      failNatively();
+    } else {
+      // A full queue is an everyday event, so no exception is made until somebody asks.
+      fail(null);
+    }
+    return answer == 0;
   }
 
   /** Returns why the latest execution stopped at a request, or null if it did not. */

@@ -1,0 +1,32 @@
+package io.ferroverbs.benchmarks;
+
+import static io.ferroverbs.benchmarks.Contestant.jmh;
+
+/** What a user with an adapter pays for the binding. */
+record Binding(Track track, Report report) {
+  void cost() throws Exception {
+    Contestant c = Contestant.cLoop(1);
+    Contestant cLists = Contestant.cLoop(32);
+    Contestant rust = Contestant.rustOnStandIn();
+    Contestant empty = jmh("emptyCall");
+    Contestant prepared = jmh("prepared");
+    Contestant inline = jmh("inline");
+    Contestant lists = jmh("lists");
+    Contestant eachTime = jmh("preparedEachTime");
+    Contestant oneCall = jmh("oneCall");
+    track.race(c, empty, prepared, inline, oneCall, eachTime, cLists, lists, rust);
+
+    report.heading("Post a send and poll it, on a stand-in libibverbs", "ns");
+    double inC = report.line("C", track.of(c)).median();
+    double call = report.line("an empty JNI call", track.of(empty)).median();
+    double floor =
+        report.line("the floor: C and two empty calls", track.of(c).map(it -> it + 2 * call)).median();
+    report.atMost(report.line("Java, prepared", track.of(prepared)), 1.2, "the floor", floor);
+    report.line("Java, prepared and inline", track.of(inline));
+    report.atMost(report.line("Java, in one call", track.of(oneCall)), 0.9, "the floor", floor);
+    report.atMost(report.line("Java, prepared each time", track.of(eachTime)), 3, "the floor", floor);
+    report.atMostAbove(report.line("Rust, safe API", track.of(rust)), 15, "C", inC);
+    double listsInC = report.line("C, lists of 32", track.of(cLists)).median();
+    report.atMostAbove(report.line("Java, lists of 32", track.of(lists)), 4, "C", listsInC);
+  }
+}

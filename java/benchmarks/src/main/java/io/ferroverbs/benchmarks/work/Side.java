@@ -1,0 +1,54 @@
+package io.ferroverbs.benchmarks.work;
+
+import java.net.InetSocketAddress;
+
+/**
+ * One side of one measurement: {@code WORK server|client PORT SIZE [CONNECTIONS]}.
+ *
+ * <p>A server prints a line once it listens. A client prints {@code ns=} and the time of one
+ * operation, and any other figures in the same form.
+ */
+public record Side(boolean isServer, InetSocketAddress address, int size, int connections) {
+  /** In place of a message's number: there are no more. */
+  static final long STOP = -1;
+
+  public static void main(String[] arguments) throws Exception {
+    Side side =
+        new Side(
+            arguments[1].equals("server"),
+            new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[2])),
+            Integer.parseInt(arguments[3]),
+            arguments.length > 4 ? Integer.parseInt(arguments[4]) : 1);
+    switch (arguments[0]) {
+      case "send-latency" -> new Sends(side, false).pingPong(side);
+      case "send-percentiles" -> new Sends(side, false).timeEach(side);
+      case "send-in-turn" -> new Sends(side, true).pingPong(side);
+      case "idle" -> Idle.measure(side);
+      case "write-latency" -> new Writes(side).pingPong(side);
+      case "send-stream" -> SendStream.measure(side);
+      case "write-stream" -> OneSidedStream.measure(side, true);
+      case "read-stream" -> OneSidedStream.measure(side, false);
+      case "message-latency" -> new Transfers.Messages(side).pingPong(side);
+      case "put-latency" -> new Transfers.Puts(side).pingPong(side);
+      case "nio-latency" -> new Nio(side).pingPong(side);
+      case "nio-stream" -> new Nio(side).stream(side);
+      case "jucx-latency" -> new Jucx(side).pingPong(side);
+      case "jucx-stream" -> new Jucx(side).stream(side);
+      default -> throw new IllegalArgumentException("there is no work " + arguments[0]);
+    }
+    // A server stays until its input ends, so that its last message is not cut off.
+    if (side.isServer) {
+      System.in.read();
+    }
+  }
+
+  static void listening() {
+    System.out.println("listening");
+  }
+
+  static void require(boolean condition, String otherwise) {
+    if (!condition) {
+      throw new IllegalStateException(otherwise);
+    }
+  }
+}

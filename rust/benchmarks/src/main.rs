@@ -1,0 +1,88 @@
+//! One side of one measurement: `contestant WORK server|client PORT SIZE`.
+//!
+//! A server prints a line once it listens. A client prints `ns=` and the time of one operation.
+
+mod limits;
+mod stand_in;
+mod transfer;
+mod verbs;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+const MEASURE: Duration = Duration::from_millis(400);
+/// In place of a message's number: there are no more.
+const STOP: u64 = u64::MAX;
+
+struct Side {
+    is_server: bool,
+    address: SocketAddr,
+    size: usize,
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [work, role, port, size] = &arguments[..] else {
+        bail!("usage: contestant WORK server|client PORT SIZE")
+    };
+    let address = (Ipv4Addr::LOCALHOST, port.parse()?).into();
+    let side = Side { is_server: role == "server", address, size: size.parse()? };
+    match work.as_str() {
+        "hand-over" => limits::hand_over(),
+        "memcpy" => limits::memcpy(side.size),
+        "tcp-latency" => limits::tcp_latency(&side),
+        "tcp-stream" => limits::tcp_stream(&side),
+        "stand-in" => stand_in::post_and_poll(),
+        "send-latency" => verbs::send_latency(&side, verbs::SIGNAL_EVERY),
+        "signalled-latency" => verbs::send_latency(&side, 1),
+        "message-latency" => transfer::message_latency(&side),
+        "put-latency" => transfer::put_latency(&side),
+        _ => bail!("there is no work {work:?}"),
+    }
+}
+
+/// Repeats `step`, which does so many `operations`, and prints the mean time of one.
+fn measure(time: Duration, operations: u32, mut step: impl FnMut() -> Result<()>) -> Result<()> {
+    let mut run = |time| -> Result<f64> {
+        let (start, mut steps) = (Instant::now(), 0);
+        while start.elapsed() < time {
+            (0..64).try_for_each(|_| step())?;
+            steps += 64;
+        }
+        Ok(start.elapsed().as_nanos() as f64 / steps as f64 / f64::from(operations))
+    };
+    run(time / 4)?;
+    println!("ns={}", run(time)?);
+    Ok(())
+}
+
+/// Passes numbers to the peer and back.
+trait Messenger {
+    fn send(&mut self, number: u64) -> Result<()>;
+    fn receive(&mut self) -> Result<u64>;
+}
+
+/// Measures the time one way.
+fn ping_pong(time: Duration, is_server: bool, link: &mut impl Messenger) -> Result<()> {
+    let mut number = 0;
+    if is_server {
+        while number != STOP {
+            number = link.receive()?;
+            link.send(number)?;
+        }
+        return Ok(());
+    }
+    let mut exchange = |number| {
+        link.send(number)?;
+        let echo = link.receive()?;
+        anyhow::ensure!(echo == number, "{number} came back as {echo}");
+        Ok(())
+    };
+    measure(time, 2, || {
+        number += 1;
+        exchange(number)
+    })?;
+    exchange(STOP)
+}
