@@ -1,6 +1,6 @@
 //! One side of one measurement: `contestant WORK server|client PORT SIZE`.
 //!
-//! A server prints a line once it listens. A client prints `ns=` and the time of one operation.
+//! A server prints a line once it listens. A client prints one once it is at work, and then `ns=` and the time of one operation.
 
 mod limits;
 mod stand_in;
@@ -53,6 +53,7 @@ fn measure(time: Duration, operations: u32, mut step: impl FnMut() -> Result<()>
         }
         Ok(start.elapsed().as_nanos() as f64 / steps as f64 / f64::from(operations))
     };
+    println!("warming up");
     run(time / 4)?;
     println!("ns={}", run(time)?);
     Ok(())

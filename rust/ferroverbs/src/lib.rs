@@ -35,6 +35,7 @@ mod engine;
 mod error;
 #[cfg(feature = "hardware")]
 mod hardware;
+mod lock;
 mod memory;
 mod os;
 mod provider;

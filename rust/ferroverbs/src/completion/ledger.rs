@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{Completion, CompletionOpcode, Status};
-use crate::{AddressHandle, Slice, Slices, raw};
+use crate::{AddressHandle, Slices, raw};
 
 const TICKET: u64 = 1 << 63;
 const SHARED: u64 = 1 << 62;
@@ -27,8 +27,8 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    #[inline]
-    fn complete(self, raw: &raw::Completion, earlier: Vec<Slice>) -> Completion {
+    #[inline(always)]
+    fn complete(self, raw: &raw::Completion, earlier: Slices) -> Completion {
         // Drivers leave the opcode of a failed request undefined.
         let opcode =
             if raw.status == Status::Success.code() { raw.opcode } else { self.opcode.code() };
@@ -93,34 +93,51 @@ impl Ledger {
         TICKET | (line.0 as u64) << REQUEST_BITS | number & REQUEST_MASK
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hold(&mut self, line: Line, held: Held) {
         self.lines[line.0].requests.push_back(held);
     }
 
     /// `None` if the request's queue is gone, and has returned its slices already.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&mut self, raw: &raw::Completion) -> Option<Completion> {
-        if raw.id & TICKET == 0 {
-            return Some(Completion { raw: *raw, slices: Slices::default(), earlier: Vec::new() });
-        }
-        let ticket = raw.id & !(TICKET | SHARED);
-        if raw.id & SHARED != 0 {
-            let (_, shared) = self.shared.iter().find(|(name, _)| *name == ticket >> SLOT_BITS)?;
-            let held = shared.upgrade()?.lock().take(raw.id)?;
-            return Some(held.complete(raw, Vec::new()));
-        }
-        let line = self.lines.get_mut((ticket >> REQUEST_BITS) as usize)?;
-        let skipped = (ticket.wrapping_sub(line.first) & REQUEST_MASK) as usize;
-        if skipped >= line.requests.len() {
-            return None;
-        }
-        line.first += skipped as u64 + 1;
-        let earlier = match skipped {
-            0 => Vec::new(),
-            _ => line.requests.drain(..skipped).flat_map(|held| held.slices).collect(),
+        let (held, earlier) = if raw.id & (TICKET | SHARED) == TICKET {
+            let line = self.lines.get_mut(((raw.id & !TICKET) >> REQUEST_BITS) as usize)?;
+            let earlier = match (raw.id.wrapping_sub(line.first) & REQUEST_MASK) as usize {
+                0 => Slices::default(),
+                skipped if skipped < line.requests.len() => line.skip(skipped),
+                _ => return None,
+            };
+            let held = line.requests.pop_front()?;
+            line.first += 1;
+            (held, earlier)
+        } else {
+            (self.find_elsewhere(raw)?, Slices::default())
         };
-        Some(line.requests.pop_front()?.complete(raw, earlier))
+        Some(held.complete(raw, earlier))
+    }
+
+    /// A raw request, which holds nothing, or one of a shared queue.
+    #[inline(never)]
+    fn find_elsewhere(&self, raw: &raw::Completion) -> Option<Held> {
+        if raw.id & TICKET == 0 {
+            let opcode = CompletionOpcode::from_code(raw.opcode).unwrap_or(CompletionOpcode::Send);
+            return Some(Held { id: raw.id, opcode, slices: Slices::default(), _destination: None });
+        }
+        let queue = (raw.id & !(TICKET | SHARED)) >> SLOT_BITS;
+        let (_, shared) = self.shared.iter().find(|(name, _)| *name == queue)?;
+        shared.upgrade()?.lock().take(raw.id)
+    }
+}
+
+impl Outstanding {
+    /// Takes the slices of so many unsignalled requests.
+    #[inline(never)]
+    fn skip(&mut self, count: usize) -> Slices {
+        self.first += count as u64;
+        let mut slices = Vec::with_capacity(count);
+        self.requests.drain(..count).for_each(|held| held.slices.into_iter().for_each(|it| slices.push(it)));
+        slices.into()
     }
 }
 

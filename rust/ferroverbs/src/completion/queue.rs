@@ -3,11 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::ledger::Ledger;
 use super::{Completion, CompletionChannel};
 use crate::error::at_most;
+use crate::lock::Lock;
 use crate::{Context, ResourceId, Result, provider, raw};
 
 /// The most completions that one [`CompletionQueue::poll`] takes.
@@ -59,10 +58,17 @@ pub struct CompletionQueue {
 /// The part that queue pairs keep alive.
 pub(crate) struct Shared {
     pub(crate) provider: Box<dyn provider::CompletionQueue>,
-    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) ledger: Lock<Ledger>,
     id: ResourceId,
     context: Context,
     channel: Option<CompletionChannel>,
+}
+
+impl Shared {
+    #[inline(always)]
+    fn settle(&self, raw: &raw::Completion) -> Option<Completion> {
+        self.ledger.lock().settle(raw)
+    }
 }
 
 impl Context {
@@ -90,7 +96,7 @@ impl Context {
             self.device().create_completion_queue(id, capacity.max(1), announcer, vector)?;
         let shared = Shared {
             provider,
-            ledger: Mutex::default(),
+            ledger: Lock::default(),
             id,
             context: *self,
             channel: channel.cloned(),
@@ -126,35 +132,27 @@ impl CompletionQueue {
     /// Appends up to 64 waiting completions to `into`, and returns how many (`ibv_poll_cq`).
     #[inline]
     pub fn poll(&mut self, into: &mut impl Extend<Completion>) -> Result<usize> {
-        self.poll_up_to(BATCH, |completion| into.extend([completion]))
-    }
-
-    /// Takes the oldest completion, if there is one.
-    #[inline]
-    pub fn poll_one(&mut self) -> Result<Option<Completion>> {
-        let mut taken = None;
-        self.poll_up_to(1, |completion| taken = Some(completion))?;
-        Ok(taken)
-    }
-
-    #[inline]
-    fn poll_up_to(&mut self, most: usize, mut take: impl FnMut(Completion)) -> Result<usize> {
         loop {
-            let polled = self.shared.provider.poll(&mut self.batch[..most])?;
+            let polled = self.shared.provider.poll(&mut self.batch[..])?;
             let mut taken = 0;
-            for raw in &self.batch[..polled] {
-                // The lock is let go first, because `take` may post.
-                let settled = self.shared.ledger.lock().settle(raw);
-                if let Some(completion) = settled {
-                    take(completion);
-                    taken += 1;
-                }
-            }
+            // The lock is let go each time, because `extend` may post.
+            into.extend(self.batch[..polled].iter().filter_map(|raw| self.shared.settle(raw)).inspect(|_| taken += 1));
             // A batch of leftovers from closed queue pairs does not mean that the queue is empty.
             if taken > 0 || polled == 0 {
                 return Ok(taken);
             }
         }
+    }
+
+    /// Takes the oldest completion, if there is one.
+    #[inline(always)]
+    pub fn poll_one(&mut self) -> Result<Option<Completion>> {
+        while self.shared.provider.poll(&mut self.batch[..1])? > 0 {
+            if let Some(completion) = self.shared.settle(&self.batch[0]) {
+                return Ok(Some(completion));
+            }
+        }
+        Ok(None)
     }
 
     /// Fills the front of `into` with completions as the device gives them, and returns how many.

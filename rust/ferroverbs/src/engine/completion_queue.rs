@@ -5,9 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
-
 use super::QueuePair;
+use super::finished::Room;
+use crate::lock::Lock;
 use crate::os::{Mailbox, Reactor};
 use crate::{
     AsyncEventKind, AsyncEvents, Error, Notify, ResourceId, Result, Status, provider, raw,
@@ -32,16 +32,16 @@ impl provider::Channel for Channel {
 }
 
 pub(super) struct CompletionQueue {
-    entries: Mutex<Entries>,
+    entries: Lock<Entries>,
     /// Mirrors whether a poll would find anything, so that an empty one takes no lock for it.
     filled: AtomicBool,
     /// Mirrors `Entries::armed`.
     armed: AtomicBool,
     /// How many completions have been taken.
     polled: AtomicU64,
-    driver: Mutex<Driver>,
+    driver: Lock<Driver>,
     /// Connections that have come to life, for the next poll to take on.
-    offered: Mutex<Vec<Active>>,
+    offered: Lock<Vec<Active>>,
     any_offered: AtomicBool,
     members: AtomicUsize,
     capacity: u32,
@@ -74,19 +74,23 @@ struct Active {
 }
 
 impl CompletionQueue {
-    /// Returns the completion's position, which `polled` passes once it is taken.
+    /// Takes completions, each with whether it is solicited. Returns the first one's position, which
+    /// `polled` passes once it is taken.
     #[inline]
-    pub(super) fn push(&self, completion: raw::Completion, solicited: bool) -> u64 {
+    pub(super) fn push(&self, completions: impl Iterator<Item = (raw::Completion, bool)>) -> u64 {
         let mut entries = self.entries.lock();
-        let position = entries.pushed;
-        entries.pushed += 1;
-        if entries.waiting.len() < self.capacity as usize && !entries.overflowed {
-            entries.waiting.push_back(completion);
-        } else if !std::mem::replace(&mut entries.overflowed, true) {
-            self.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
+        let (position, mut urgent) = (entries.pushed, false);
+        for (completion, solicited) in completions {
+            entries.pushed += 1;
+            urgent |= solicited || completion.status != Status::Success.code();
+            if entries.waiting.len() < self.capacity as usize && !entries.overflowed {
+                entries.waiting.push_back(completion);
+            } else if !std::mem::replace(&mut entries.overflowed, true) {
+                self.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
+            }
         }
         self.filled.store(true, Ordering::Release);
-        let urgent = solicited || completion.status != Status::Success.code() || entries.overflowed;
+        urgent |= entries.overflowed;
         if entries.armed.take_if(|armed| urgent || *armed == Notify::Next).is_some() {
             self.armed.store(false, Ordering::Relaxed);
             if let Some(channel) = &self.channel {
@@ -94,6 +98,12 @@ impl CompletionQueue {
             }
         }
         position
+    }
+
+    /// Whether a new completion would neither pass another nor be announced.
+    #[inline]
+    pub(super) fn can_be_bypassed(&self) -> bool {
+        !self.filled.load(Ordering::Relaxed) && !self.is_armed()
     }
 
     #[inline]
@@ -133,16 +143,20 @@ impl CompletionQueue {
     }
 
     #[inline]
-    fn drive(&self) {
+    fn drive(&self, room: &mut Room<'_>) {
         let Some(mut driver) = self.driver.try_lock() else { return };
         self.take_offers(&mut driver);
-        let crowded = driver.active.len() > 1;
-        driver.active.retain_mut(|active| {
-            active.queue_pair.poll(active.side, &mut active.idle_polls, crowded)
-        });
+        let (crowded, mut index) = (driver.active.len() > 1, 0);
+        while let Some(Active { queue_pair, side, idle_polls }) = driver.active.get_mut(index) {
+            if queue_pair.poll(*side, idle_polls, crowded, room) {
+                index += 1;
+            } else {
+                driver.active.swap_remove(index);
+            }
+        }
 
         driver.polls = driver.polls.wrapping_add(1);
-        let empty = !self.filled.load(Ordering::Relaxed);
+        let empty = room.filled == 0 && !self.filled.load(Ordering::Relaxed);
         driver.empty_polls = if empty { driver.empty_polls.wrapping_add(1) } else { 0 };
         let interval = if driver.active.is_empty() { LOOK_WHEN_IDLE } else { LOOK_WHEN_ACTIVE };
         let look = driver.polls & (interval - 1) == 0
@@ -155,6 +169,19 @@ impl CompletionQueue {
         if give_way {
             std::thread::yield_now();
         }
+    }
+
+    #[inline(never)]
+    fn pop(&self, Room { into, filled, .. }: Room<'_>) -> Result<usize> {
+        let mut entries = self.entries.lock();
+        if entries.overflowed && entries.waiting.is_empty() && filled == 0 {
+            return Err(Error::overflow(self.capacity));
+        }
+        let count = (into.len() - filled).min(entries.waiting.len());
+        into[filled..][..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
+        self.polled.store(self.polled.load(Ordering::Relaxed) + count as u64, Ordering::Release);
+        self.filled.store(!entries.waiting.is_empty() || entries.overflowed, Ordering::Relaxed);
+        Ok(filled + count)
     }
 }
 
@@ -170,12 +197,12 @@ impl Handle {
         reactor: &'static Reactor,
     ) -> Self {
         Self(Arc::new(CompletionQueue {
-            entries: Mutex::default(),
+            entries: Lock::default(),
             filled: AtomicBool::new(false),
             armed: AtomicBool::new(false),
             polled: AtomicU64::new(0),
-            driver: Mutex::default(),
-            offered: Mutex::default(),
+            driver: Lock::default(),
+            offered: Lock::default(),
             any_offered: AtomicBool::new(false),
             members: AtomicUsize::new(0),
             // One poll can complete both work queues at once, where an adapter's poller would have
@@ -196,19 +223,9 @@ impl provider::CompletionQueue for Handle {
 
     fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
         let queue = &*self.0;
-        queue.drive();
-        if !queue.filled.load(Ordering::Acquire) {
-            return Ok(0);
-        }
-        let mut entries = queue.entries.lock();
-        if entries.overflowed && entries.waiting.is_empty() {
-            return Err(Error::overflow(queue.capacity));
-        }
-        let count = into.len().min(entries.waiting.len());
-        into[..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
-        queue.polled.store(queue.polled.load(Ordering::Relaxed) + count as u64, Ordering::Release);
-        queue.filled.store(!entries.waiting.is_empty() || entries.overflowed, Ordering::Relaxed);
-        Ok(count)
+        let mut room = Room { queue, into, filled: 0 };
+        queue.drive(&mut room);
+        if queue.filled.load(Ordering::Acquire) { queue.pop(room) } else { Ok(room.filled) }
     }
 
     fn arm(&self, when: Notify) -> Result<()> {

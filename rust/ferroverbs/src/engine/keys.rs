@@ -51,6 +51,15 @@ pub(super) struct KeyTable {
 }
 
 impl KeyTable {
+    /// The key of the mapped file that holds `address`.
+    #[inline(never)]
+    fn file_at(&self, address: u64) -> Option<u32> {
+        let holds = |Grant { memory, .. }: &&Grant| {
+            memory.is_mapped_file() && (address as usize).wrapping_sub(memory.address) < memory.len
+        };
+        self.grants.lock().values().find(holds).map(|grant| grant.key)
+    }
+
     /// # Safety
     /// `memory` stays valid for `access` until the result is dropped.
     pub(super) unsafe fn register(
@@ -127,7 +136,7 @@ impl Keys {
     }
 
     /// The memory that `key` names, if it allows `needed`. An empty range checks nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn span(
         &mut self,
         key: u32,
@@ -162,17 +171,13 @@ impl Keys {
     ///
     /// # Safety
     /// The element can be read while the result lasts.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn unkeyed(&mut self, element: &Element) -> Result<Span<'_>, Violation> {
         let (address, len) = (element.address, element.length as usize);
-        let holds = |Grant { memory, .. }: &&Grant| {
-            memory.is_mapped_file() && (address as usize).wrapping_sub(memory.address) < memory.len
-        };
-        if self.table.has_mapped_a_file.load(Ordering::Relaxed) {
-            let key = self.table.grants.lock().values().find(holds).map(|grant| grant.key);
-            if let Some(key) = key {
-                return self.span(key, address, len, Access::empty());
-            }
+        if self.table.has_mapped_a_file.load(Ordering::Relaxed)
+            && let Some(key) = self.table.file_at(address)
+        {
+            return self.span(key, address, len, Access::empty());
         }
         // SAFETY: the caller's promise.
         Ok(unsafe { Span::new(address as *mut u8, len, None) })
@@ -198,20 +203,26 @@ impl Keys {
     }
 
     /// Copies from `offset` bytes into the list of `elements`, which must be long enough.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scatter(
         &mut self,
         elements: &[Element],
         offset: usize,
         from: Span<'_>,
     ) -> Result<(), Violation> {
+        if let &[Element { address, length, key }] = elements
+            && from.len() > 0
+            && offset + from.len() <= length as usize
+        {
+            let whole = self.span(key, address, length as usize, Access::LOCAL_WRITE)?;
+            return whole.part(offset, from.len()).copy_from(from).map_err(|_| Violation::File);
+        }
         self.each_piece(elements, offset, from, Access::LOCAL_WRITE, |local, other| {
             local.copy_from(other)
         })
     }
 
     /// Calls `copy` with each piece of `elements` from `offset` on, and the matching piece of `other`.
-    #[inline]
     pub(super) fn each_piece(
         &mut self,
         elements: &[Element],

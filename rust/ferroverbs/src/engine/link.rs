@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{QueuePair, Queues};
+use super::{QueuePair, Queues, Span};
+use crate::{Opcode, RemoteAddress};
 
 /// How often `Link::tick` runs while there is something to time.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -17,8 +18,33 @@ pub(crate) fn has_starved(ticks: u32, retries: u8) -> bool {
     retries < FOREVER && TICK * ticks >= PAUSE * retries.into()
 }
 
+/// A send or write of one piece of checked memory, with nothing ahead of it that is not issued.
+pub(crate) struct Brief<'a> {
+    pub(crate) opcode: Opcode,
+    pub(crate) solicited: bool,
+    /// In network byte order.
+    pub(crate) immediate: u32,
+    pub(crate) remote: RemoteAddress,
+    /// It is not a file's.
+    pub(crate) payload: Span<'a>,
+    /// Whether every earlier request is complete.
+    pub(crate) is_alone: bool,
+    pub(crate) rnr_retry: u8,
+}
+
+/// How far a shortcut took its request.
+pub(crate) enum Passage {
+    Issued { mark: u64 },
+    Done,
+}
+
 /// Carries one connection. Every method runs under the queue pair's lock, and none blocks.
 pub(crate) trait Link: Send {
+    /// Issues a request whole, while it is being posted, or leaves it alone. `transmit` follows.
+    fn shortcut(&mut self, _: &Brief<'_>) -> Option<Passage> {
+        None
+    }
+
     /// Starts the requests that were just posted.
     fn transmit(&mut self, queues: &mut Queues);
 

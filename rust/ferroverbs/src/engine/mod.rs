@@ -12,11 +12,13 @@
 
 mod completion_queue;
 mod device;
+mod finished;
 mod gather;
 mod keys;
 mod link;
 mod managed;
 mod modify;
+mod post;
 mod progress;
 mod queue_pair;
 mod queues;
@@ -30,7 +32,7 @@ use device::Domain;
 pub(crate) use device::{Device, MAX_READ_DEPTH, Medium};
 pub(crate) use gather::Gather;
 pub(crate) use keys::{Grant, Keys, Violation, locate};
-pub(crate) use link::{Link, Rendezvous, TICK, has_starved};
+pub(crate) use link::{Brief, Link, Passage, Rendezvous, TICK, has_starved};
 pub(crate) use managed::Managed;
 use queue_pair::Handle;
 pub(crate) use queue_pair::{FIRST_MANUAL_NUMBER, QueuePair};

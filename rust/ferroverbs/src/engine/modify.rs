@@ -98,8 +98,7 @@ impl State {
         (self.link, self.attributes) = Default::default();
         let queues = &mut self.queues;
         (queues.state, queues.hung_up) = (QueuePairState::Reset, false);
-        queues.sends.reset();
-        queues.receives.reset();
+        queues.reset();
         if let Some(reporter) = queues.reporter.take() {
             reporter.report(Report::new(EventKind::Disconnected, 0));
         }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::finished::Room;
 use super::queue_pair::State;
 use super::{QueuePair, TICK};
 use crate::Status;
@@ -51,6 +52,11 @@ impl Progress {
 }
 
 impl State {
+    #[cold]
+    fn drop_link(&mut self) {
+        self.link = None;
+    }
+
     #[inline]
     fn drive(&mut self) -> bool {
         self.link.as_mut().is_some_and(|link| link.drive(&mut self.queues))
@@ -78,6 +84,15 @@ impl QueuePair {
         self.work(&mut self.lock());
     }
 
+    /// A message waits for the receive that was just posted. A poller would place it sooner than this
+    /// thread, which may have more to post.
+    #[inline(never)]
+    pub(super) fn resume_receiving(&self, state: &mut State) {
+        if state.progress.parked {
+            self.work(state);
+        }
+    }
+
     pub(super) fn work(&self, state: &mut State) {
         state.drive();
         self.finish_work(state);
@@ -96,8 +111,8 @@ impl QueuePair {
     }
 
     /// Drives it for a poller of its completion queue number `side`. Returns whether to go on doing so.
-    #[inline]
-    pub(super) fn poll(&self, side: usize, idle: &mut u32, crowded: bool) -> bool {
+    #[inline(always)]
+    pub(super) fn poll(&self, side: usize, idle: &mut u32, crowded: bool, room: &mut Room<'_>) -> bool {
         if !self.driven.load(Ordering::Relaxed) {
             self.driven.store(true, Ordering::Relaxed);
         }
@@ -107,6 +122,7 @@ impl QueuePair {
         }
         if state.drive() {
             *idle = 0;
+            state.queues.finished.hand_over(room);
             self.finish_work(&mut state);
         } else {
             *idle = idle.saturating_add(1);
@@ -128,6 +144,7 @@ impl QueuePair {
     }
 
     /// Tells its completion queues' pollers that it is worth driving.
+    #[inline(never)]
     fn list(&self, state: &mut State) {
         for (side, queue) in self.completion_queues.iter().enumerate() {
             if !std::mem::replace(&mut state.progress.listed[side], true)
@@ -144,6 +161,7 @@ impl QueuePair {
         if state.progress.parked { self.park(state) } else { self.tidy(state) }
     }
 
+    #[inline(never)]
     pub(super) fn park(&self, state: &mut State) {
         state.progress.parked = true;
         let quiet = (0..2).any(|_| {
@@ -180,7 +198,7 @@ impl QueuePair {
     #[inline]
     fn tidy(&self, state: &mut State) {
         if state.queues.hung_up {
-            state.link = None;
+            state.drop_link();
         }
         if !state.progress.tick_scheduled
             && (!state.queues.sends.is_empty()

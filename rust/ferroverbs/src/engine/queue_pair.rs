@@ -1,27 +1,26 @@
-//! A queue pair's life: creation, posting, connection and closing.
-#![allow(unsafe_code)]
+//! A queue pair's life: creation, connection and closing.
 
 use std::io;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
 use smallvec::{SmallVec, smallvec};
 
 use super::completion_queue::{self, CompletionQueue};
+use super::finished::Finished;
 use super::progress::Progress;
 use super::receive_queue::ReceiveQueue;
 use super::send_queue::SendQueue;
 use super::shared_queue::SharedQueue;
-use super::slots::Slots;
 use super::{Domain, Keys, Link, Queues, Rendezvous, Terms};
 use crate::cm::{Report, Reporter};
 use crate::error::at_most;
+use crate::lock::{Guard, Lock};
 use crate::os::Reactor;
-use crate::provider::{self, Post, QueuePairPlan, own};
-use crate::raw::{self, Linked, Stopped};
+use crate::provider::{self, QueuePairPlan, own};
 use crate::{
-    Access, QueueLimits, QueuePairAttributes, QueuePairState, Refusal, Result, Status, settings,
+    Access, QueueLimits, QueuePairAttributes, QueuePairState, Result, Status, settings,
 };
 
 const MAX_INLINE: u32 = 1024;
@@ -29,9 +28,7 @@ const MAX_INLINE: u32 = 1024;
 pub(crate) const FIRST_MANUAL_NUMBER: u32 = 1 << 23;
 
 pub(crate) struct QueuePair {
-    state: Mutex<State>,
-    /// How many threads wait for the lock. Spinning pollers stand back for them.
-    contenders: AtomicU32,
+    state: Lock<State>,
     /// Set by pollers, and cleared by the reactor to see whether they are still there.
     pub(super) driven: AtomicBool,
     /// Its one or two completion queues.
@@ -49,20 +46,41 @@ pub(super) struct State {
     pub(super) attributes: QueuePairAttributes,
 }
 
+/// Letting go of it shows the completions that were made meanwhile.
+pub(super) struct Locked<'a>(Guard<'a, State>);
+
+impl Drop for Locked<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.queues.finished.publish();
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
 impl QueuePair {
     #[inline]
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.try_lock().unwrap_or_else(|| {
-            self.contenders.fetch_add(1, Ordering::Relaxed);
-            let state = self.state.lock();
-            self.contenders.fetch_sub(1, Ordering::Relaxed);
-            state
-        })
+    pub(super) fn lock(&self) -> Locked<'_> {
+        Locked(self.state.lock())
     }
 
     #[inline]
-    pub(super) fn lock_if_free(&self) -> Option<MutexGuard<'_, State>> {
-        (self.contenders.load(Ordering::Relaxed) == 0).then(|| self.state.try_lock())?
+    pub(super) fn lock_if_free(&self) -> Option<Locked<'_>> {
+        self.state.try_lock().map(Locked)
     }
 
     /// Whether it has been neither connected, failed nor closed.
@@ -167,16 +185,9 @@ impl Handle {
                 .shared_queue
                 .map(|queue| (Arc::clone(own::<Arc<SharedQueue>>(queue)), me.clone()));
             let queues = Queues {
-                sends: SendQueue::new(
-                    limits,
-                    plan.signal_all,
-                    Slots::new(limits.send_depth, sends, number),
-                ),
-                receives: ReceiveQueue::new(
-                    limits.receive_depth,
-                    shared,
-                    Slots::new(limits.receive_depth, receives, number),
-                ),
+                sends: SendQueue::new(plan.signal_all),
+                receives: ReceiveQueue::new(shared),
+                finished: Finished::new([limits.send_depth, limits.receive_depth], [sends, receives], number),
                 keys: Keys::new(&domain.keys),
                 terms: Terms::default(),
                 access,
@@ -188,13 +199,12 @@ impl Handle {
                 events: Arc::clone(&domain.events),
             };
             QueuePair {
-                state: Mutex::new(State {
+                state: Lock::new(State {
                     queues,
                     link: None,
                     progress,
                     attributes: Default::default(),
                 }),
-                contenders: AtomicU32::new(0),
                 driven: AtomicBool::new(false),
                 completion_queues,
                 me: me.clone(),
@@ -216,53 +226,6 @@ impl Drop for Handle {
         state.queues.keys.table.queue_pairs.lock().remove(&state.queues.id);
         drop(state);
         self.queue_pair.completion_queues.iter().for_each(|queue| queue.leave(&self.queue_pair));
-    }
-}
-
-impl Post<raw::SendRequest> for Handle {
-    unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
-        use QueuePairState::*;
-        let state = &mut *self.queue_pair.lock();
-        if matches!(state.queues.state, Reset | Init | ReadyToReceive) {
-            return Err(Stopped { index: 0, reason: Refusal::WrongState });
-        }
-        // SAFETY: the caller's promise.
-        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
-            // SAFETY: the caller's promise.
-            unsafe { state.queues.sends.push(request, &mut state.queues.keys) }
-                .map_err(|reason| Stopped { index, reason })
-        });
-        if state.queues.state == Error {
-            state.queues.sends.flush();
-        } else {
-            self.queue_pair.transmit(state);
-        }
-        posted
-    }
-}
-
-impl Post<raw::ReceiveRequest> for Handle {
-    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
-        let state = &mut *self.queue_pair.lock();
-        if state.queues.state == QueuePairState::Reset {
-            return Err(Stopped { index: 0, reason: Refusal::WrongState });
-        }
-        // SAFETY: the caller's promise.
-        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
-            // SAFETY: the caller's promise.
-            let elements = unsafe { request.elements() };
-            state
-                .queues
-                .receives
-                .push(request.id, elements)
-                .map_err(|reason| Stopped { index, reason })
-        });
-        if state.queues.state == QueuePairState::Error {
-            state.queues.receives.flush();
-        } else if state.queues.receives.starved {
-            self.queue_pair.work(state);
-        }
-        posted
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::finished::{Finished, Outcome};
 use super::receive_queue::ReceiveQueue;
 use super::send_queue::SendQueue;
 use super::{Keys, Span, Violation};
 use crate::cm::{EventKind, Report, Reporter};
 use crate::{
-    Access, AsyncEventKind, AsyncEvents, QueuePairState, RemoteAddress, ResourceId, Status,
+    Access, AsyncEventKind, AsyncEvents, CompletionOpcode, QueuePairState, RemoteAddress, ResourceId, Status,
 };
 
 /// What the two ends of a connection agreed, as one of them sees it.
@@ -24,6 +25,7 @@ pub(crate) struct Terms {
 pub(crate) struct Queues {
     pub(crate) sends: SendQueue,
     pub(crate) receives: ReceiveQueue,
+    pub(super) finished: Finished,
     pub(crate) keys: Keys,
     pub(crate) terms: Terms,
     /// The remote operations that the queue pair serves.
@@ -62,12 +64,52 @@ impl Queues {
         self.events.raise(kind, self.id, Some(format!("queue pair {}: {cause}", self.number)));
     }
 
+    /// Completes the oldest request of the send queue, if there is one.
+    #[inline]
+    pub(crate) fn retire(&mut self, status: Status) {
+        self.sends.retire(status, &mut self.finished);
+    }
+
+    /// Completes the claimed receive. `immediate` is in network byte order.
+    #[inline]
+    pub(crate) fn deliver(&mut self, opcode: CompletionOpcode, len: usize, immediate: Option<u32>, solicited: bool) {
+        if let Some(receive) = self.receives.finish(Status::Success) {
+            let (opcode, byte_len) = (opcode.code() as u8, len as u32);
+            self.finished.push(Outcome { opcode, byte_len, immediate, solicited, ..receive });
+        }
+    }
+
+    /// Fails the claimed receive, if there is one.
+    pub(crate) fn fail_receive(&mut self, status: Status) {
+        self.receives.finish(status).into_iter().for_each(|it| self.finished.push(it));
+    }
+
+    /// Flushes every request, and shows that before any event that follows.
+    #[cold]
+    pub(super) fn flush(&mut self) {
+        self.sends.flush(&mut self.finished);
+        self.fail_receive(Status::Flushed);
+        while self.receives.claim_own() {
+            self.fail_receive(Status::Flushed);
+        }
+        self.finished.publish();
+    }
+
+    /// Forgets every request, without completions. A receive from a shared queue is flushed.
+    pub(super) fn reset(&mut self) {
+        if self.receives.is_shared() {
+            self.fail_receive(Status::Flushed);
+        }
+        self.sends.reset();
+        self.receives.reset();
+        self.finished.reset();
+    }
+
     /// Enters the error state: the oldest request of the send queue ends with `status`, and all
     /// others are flushed.
     pub(crate) fn fail(&mut self, status: Status) {
-        self.sends.retire(status);
-        self.sends.flush();
-        self.receives.flush();
+        self.retire(status);
+        self.flush();
         let before = std::mem::replace(&mut self.state, QueuePairState::Error);
         if before != QueuePairState::Error && self.receives.is_shared() {
             self.events.raise(AsyncEventKind::LastRequestReached, self.id, None);

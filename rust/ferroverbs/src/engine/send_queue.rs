@@ -4,10 +4,10 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::slots::Slots;
+use super::finished::{Finished, Origin, Outcome};
 use super::{Keys, MAX_MESSAGE, Span, Violation};
 use crate::raw::{self, Element, Linked};
-use crate::{Access, Opcode, QueueLimits, Refusal, RemoteAddress, SendFlags, Status};
+use crate::{Access, Opcode, RemoteAddress, SendFlags, Status};
 
 /// The engine's own copy of a posted request.
 pub(crate) struct Request {
@@ -28,6 +28,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    #[cold]
     fn blank() -> Box<Self> {
         Box::new(Self {
             id: 0,
@@ -145,12 +146,12 @@ pub(crate) struct SendQueue {
     pub(super) initiator_depth: u8,
     pub(super) paused: bool,
     signal_all: bool,
-    limits: QueueLimits,
-    slots: Slots,
+    /// Finished requests that no completion covers yet.
+    uncovered: u32,
 }
 
 impl SendQueue {
-    pub(super) fn new(limits: QueueLimits, signal_all: bool, slots: Slots) -> Self {
+    pub(super) fn new(signal_all: bool) -> Self {
         Self {
             requests: VecDeque::new(),
             spare: Vec::new(),
@@ -161,51 +162,64 @@ impl SendQueue {
             initiator_depth: 0,
             paused: false,
             signal_all,
-            limits,
-            slots,
+            uncovered: 0,
         }
     }
 
     /// # Safety
     /// As [`crate::QueuePair::post_send_raw`].
-    #[inline]
-    pub(super) unsafe fn push(
-        &mut self,
-        posted: &raw::SendRequest,
-        keys: &mut Keys,
-    ) -> Result<(), Refusal> {
-        let opcode = Opcode::from_code(posted.opcode).ok_or(Refusal::Unsupported)?;
-        if !self.slots.take() {
-            return Err(Refusal::QueueFull);
-        }
-        let mut request = self.spare.pop().unwrap_or_else(Request::blank);
-        (request.id, request.opcode, request.immediate, request.moved) =
-            (posted.id, opcode, posted.immediate, 0);
-        request.flags = SendFlags::from_bits_retain(posted.flags);
-        if self.signal_all {
-            request.flags |= SendFlags::SIGNALED;
-        }
+    pub(super) unsafe fn push(&mut self, opcode: Opcode, posted: &raw::SendRequest, keys: &mut Keys) {
+        let request = self.append(posted.id, opcode, SendFlags::from_bits_retain(posted.flags));
+        (request.immediate, request.moved) = (posted.immediate, 0);
         // SAFETY: the caller's promise.
         let elements = unsafe {
             (request.remote, request.operands) = posted.remote(opcode);
             posted.elements()
         };
         request.elements.clear();
-        if request.flags.contains(SendFlags::INLINE)
-// SAFETY: the caller promises that an inline request's elements can be read.
-
-            && unsafe { request.take_inline(elements, keys) }.is_ok()
-        {
+        let is_inline = request.flags.contains(SendFlags::INLINE);
+        // SAFETY: the caller promises that an inline request's elements can be read.
+        if is_inline && unsafe { request.take_inline(elements, keys) }.is_ok() {
             request.len = request.inline.len();
         } else {
             // Inline data that could not be read fails again, in its turn.
             request.flags.remove(SendFlags::INLINE);
-            request.elements.extend(elements.iter().copied());
+            elements.iter().for_each(|element| request.elements.push(*element));
             request.len = request.elements.iter().map(|element| element.length as usize).sum();
         }
-        self.signaled += usize::from(request.flags.contains(SendFlags::SIGNALED));
+    }
+
+    /// Notes a send or write that the link has issued already.
+    #[inline]
+    pub(super) fn push_issued(&mut self, id: u64, opcode: Opcode, flags: SendFlags, len: usize, mark: u64) {
+        let request = self.append(id, opcode, flags);
+        (request.len, request.mark) = (len, mark);
+        self.issued += 1;
+    }
+
+    #[inline(always)]
+    fn append(&mut self, id: u64, opcode: Opcode, flags: SendFlags) -> &mut Request {
+        let mut request = self.spare.pop().unwrap_or_else(Request::blank);
+        (request.id, request.opcode, request.flags) = (id, opcode, flags);
+        self.signaled += usize::from(self.is_signaled(flags));
         self.requests.push_back(request);
-        Ok(())
+        self.requests.back_mut().expect("it was just pushed")
+    }
+
+    #[inline]
+    fn is_signaled(&self, flags: SendFlags) -> bool {
+        self.signal_all || flags.contains(SendFlags::SIGNALED)
+    }
+
+    /// Whether nothing would hold back a send or write that is posted now.
+    #[inline]
+    pub(super) fn would_issue_next(&self, flags: SendFlags) -> bool {
+        self.is_all_issued() && (self.fetching == 0 || !flags.contains(SendFlags::FENCE))
+    }
+
+    #[inline]
+    pub(crate) fn is_all_issued(&self) -> bool {
+        self.issued == self.requests.len()
     }
 
     #[inline]
@@ -222,7 +236,7 @@ impl SendQueue {
     /// Whether a request that the peer finishes would have any visible effect here.
     #[inline]
     pub(crate) fn awaits_peer(&self) -> bool {
-        self.signaled > 0 || self.fetching > 0 || self.issued < self.requests.len()
+        self.signaled > 0 || self.fetching > 0 || !self.is_all_issued()
     }
 
     /// The request to issue now, unless a fence, the read depth or a failure holds it back.
@@ -264,44 +278,45 @@ impl SendQueue {
         self.requests.front_mut().filter(|_| self.issued > 0).map(|request| &mut **request)
     }
 
-    /// Completes the oldest request, if there is one.
-    #[inline]
-    pub(crate) fn retire(&mut self, status: Status) {
+    #[inline(always)]
+    pub(super) fn retire(&mut self, status: Status, finished: &mut Finished) {
         let Some(request) = self.requests.pop_front() else { return };
+        let Request { id, opcode, flags, len, .. } = *request;
         if self.issued > 0 {
             self.issued -= 1;
-            self.fetching -= usize::from(request.opcode.fetches());
+            self.fetching -= usize::from(opcode.fetches());
         }
-        let signaled = request.flags.contains(SendFlags::SIGNALED);
-        self.signaled -= usize::from(signaled);
-        if signaled || status != Status::Success {
-            let (opcode, byte_len) = (request.opcode.completion().code(), request.len as u32);
-            let completion = raw::Completion {
-                id: request.id,
-                status: status.code(),
-                opcode,
-                byte_len,
-                ..Default::default()
-            };
-            self.slots.finish(completion, false);
-        } else {
-            self.slots.finish_silently();
-        }
+        self.signaled -= usize::from(self.is_signaled(flags));
+        self.report(id, opcode, flags, len, status, finished);
         self.spare.push(request);
     }
 
-    pub(super) fn flush(&mut self) {
+    /// Accounts for a request that has ended, and that is not in the queue.
+    #[inline(always)]
+    pub(super) fn report(&mut self, id: u64, opcode: Opcode, flags: SendFlags, len: usize, status: Status, finished: &mut Finished) {
+        self.uncovered += 1;
+        if self.is_signaled(flags) || status != Status::Success {
+            finished.push(Outcome {
+                id,
+                status: status.code() as u8,
+                opcode: opcode.completion().code() as u8,
+                origin: Origin::Sends,
+                solicited: false,
+                byte_len: len as u32,
+                immediate: None,
+                places: std::mem::take(&mut self.uncovered),
+            });
+        }
+    }
+
+    pub(super) fn flush(&mut self, finished: &mut Finished) {
         while !self.is_empty() {
-            self.retire(Status::Flushed);
+            self.retire(Status::Flushed, finished);
         }
         self.failure = None;
     }
 
-    /// Forgets every request, without completions.
     pub(super) fn reset(&mut self) {
-        (self.requests, self.spare) = Default::default();
-        (self.issued, self.fetching, self.signaled, self.failure, self.paused) =
-            (0, 0, 0, None, false);
-        self.slots.reset(self.limits.send_depth);
+        *self = Self { initiator_depth: self.initiator_depth, ..Self::new(self.signal_all) };
     }
 }

@@ -1,15 +1,14 @@
 //! Shared receive queues.
 #![allow(unsafe_code)]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::QueuePair;
-use super::receive_queue::Posted;
+use super::receive_queue::Receive;
+use crate::lock::Lock;
 use crate::provider::{self, Post};
-use crate::raw::{self, Element, Linked, Stopped};
+use crate::raw::{self, Linked, Stopped};
 use crate::{
     AsyncEventKind, AsyncEvents, Refusal, ResourceId, Result, SharedReceiveQueueAttributes,
 };
@@ -17,11 +16,11 @@ use crate::{
 pub(super) struct SharedQueue {
     id: ResourceId,
     events: Arc<AsyncEvents>,
-    state: Mutex<State>,
+    state: Lock<State>,
 }
 
 struct State {
-    posted: Posted,
+    posted: VecDeque<Receive>,
     attributes: SharedReceiveQueueAttributes,
     /// The queue pairs that hold a message back for want of a receive, by address.
     starved: HashMap<usize, Weak<QueuePair>>,
@@ -35,14 +34,14 @@ impl SharedQueue {
         events: &Arc<AsyncEvents>,
     ) -> Arc<Self> {
         let attributes = SharedReceiveQueueAttributes { depth, elements, limit: 0 };
-        let state = State { posted: Posted::default(), attributes, starved: HashMap::new() };
-        Arc::new(Self { id, events: Arc::clone(events), state: Mutex::new(state) })
+        let state = State { posted: VecDeque::new(), attributes, starved: HashMap::new() };
+        Arc::new(Self { id, events: Arc::clone(events), state: Lock::new(state) })
     }
 
     /// Takes the oldest receive. If there is none, `taker` is woken by the next post.
-    pub(super) fn take(&self, elements: &mut Vec<Element>, taker: &Weak<QueuePair>) -> Option<u64> {
+    pub(super) fn take(&self, taker: &Weak<QueuePair>) -> Option<Receive> {
         let mut state = self.state.lock();
-        let Some(id) = state.posted.pop(elements) else {
+        let Some(receive) = state.posted.pop_front() else {
             state.starved.entry(taker.as_ptr() as usize).or_insert_with(|| taker.clone());
             return None;
         };
@@ -50,7 +49,7 @@ impl SharedQueue {
             state.attributes.limit = 0;
             self.events.raise(AsyncEventKind::SharedQueueLimitReached, self.id, None);
         }
-        Some(id)
+        Some(receive)
     }
 }
 
@@ -63,7 +62,7 @@ impl Post<raw::ReceiveRequest> for Arc<SharedQueue> {
                 return Err(Stopped { index, reason: Refusal::QueueFull });
             }
             // SAFETY: as above.
-            state.posted.push(request.id, unsafe { request.elements() });
+            state.posted.push_back(Receive::new(request.id, unsafe { request.elements() }));
             Ok(())
         });
         let starved: Vec<_> =

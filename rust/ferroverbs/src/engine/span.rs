@@ -17,6 +17,33 @@ pub(crate) struct Span<'a> {
     file: Option<(BorrowedFd<'a>, u64)>,
 }
 
+/// As `std::ptr::copy`. For a few bytes, the call to that would cost more than the copy.
+///
+/// # Safety
+/// As there.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    /// Copies the first and the last `T`, which cover all between them.
+    #[inline(always)]
+    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: `len` is at least the size of `T`.
+        unsafe {
+            let places = [0, len - size_of::<T>()];
+            let [first, last] = places.map(|at| from.add(at).cast::<T>().read_unaligned());
+            to.cast::<T>().write_unaligned(first);
+            to.add(places[1]).cast::<T>().write_unaligned(last);
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            8..=16 => ends::<u64>(from, to, len),
+            17..=32 => ends::<u128>(from, to, len),
+            _ => to.copy_from(from, len),
+        }
+    }
+}
+
 impl<'a> Span<'a> {
     pub(crate) const EMPTY: Self = Self { start: std::ptr::dangling_mut(), len: 0, file: None };
 
@@ -56,14 +83,14 @@ impl<'a> Span<'a> {
     }
 
     /// Fails only if a file is involved.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy_from(self, source: Span<'_>) -> io::Result<()> {
         assert_eq!(self.len, source.len);
         if self.file.is_some() || source.file.is_some() {
             return self.copy_through_file(source);
         }
         // SAFETY: both ranges are valid for `len` bytes, by `new`.
-        unsafe { self.start.copy_from(source.start, self.len) };
+        unsafe { copy(source.start, self.start, self.len) };
         Ok(())
     }
 
@@ -91,7 +118,7 @@ impl<'a> Span<'a> {
     }
 
     /// Copies so that the end arrives last and once, as on an adapter: programs spin on that word.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place(self, source: Span<'_>) -> io::Result<()> {
         if self.file.is_some() || source.file.is_some() || self.len == 0 {
             return self.copy_from(source);

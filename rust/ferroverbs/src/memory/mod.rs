@@ -3,11 +3,13 @@
 mod backing;
 mod region;
 mod slice;
+mod slices;
 
 pub use backing::Pages;
 pub(crate) use backing::{LIVE, Memory, SHARED_HEADER};
 pub use region::MemoryRegion;
-pub use slice::{Slice, Slices};
+pub use slice::Slice;
+pub use slices::Slices;
 
 bitflags::bitflags! {
     /// What may be done to a region (`ibv_access_flags`). The local device may always read it.

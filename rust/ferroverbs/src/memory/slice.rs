@@ -1,11 +1,8 @@
 //! Owned pieces of a region.
 #![allow(unsafe_code)]
 
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-
-use smallvec::SmallVec;
 
 use super::{MemoryRegion, RemoteAddress};
 use crate::raw;
@@ -16,7 +13,11 @@ use crate::raw;
 /// [`capacity`](Self::capacity). The accessors panic outside `len`, as indexing does.
 /// `Send` and `Sync`.
 #[derive(Debug)]
-pub struct Slice {
+pub struct Slice(Box<Piece>);
+
+/// It is boxed so that a slice moves through requests and completions in one register.
+#[derive(Debug)]
+struct Piece {
     region: Arc<MemoryRegion>,
     address: usize,
     len: usize,
@@ -26,32 +27,36 @@ pub struct Slice {
 impl Slice {
     pub(super) fn whole(region: MemoryRegion) -> Self {
         let (address, len) = (region.address() as usize, region.size());
-        Self { region: Arc::new(region), address, len, capacity: len }
+        Self(Box::new(Piece { region: Arc::new(region), address, len, capacity: len }))
     }
 
     /// The region that it is a piece of.
+    #[inline]
     pub fn region(&self) -> &MemoryRegion {
-        &self.region
+        &self.0.region
     }
 
     /// How a peer names its first byte.
+    #[inline]
     pub fn remote(&self) -> RemoteAddress {
-        RemoteAddress { address: self.address as u64, key: self.region.remote_key() }
+        RemoteAddress { address: self.0.address as u64, key: self.0.region.remote_key() }
     }
 
     /// The number of bytes in use.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.0.len
     }
 
     /// Whether no bytes are in use.
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.0.len == 0
     }
 
     /// The number of bytes that it owns.
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.0.capacity
     }
 
     /// Sets the number of bytes in use, without changing any.
@@ -59,8 +64,8 @@ impl Slice {
     /// # Panics
     /// If `len` exceeds the capacity.
     pub fn set_len(&mut self, len: usize) {
-        assert!(len <= self.capacity, "length {len} exceeds the capacity of {}", self.capacity);
-        self.len = len;
+        assert!(len <= self.0.capacity, "length {len} exceeds the capacity of {}", self.0.capacity);
+        self.0.len = len;
     }
 
     /// Takes the first `len` bytes away, as a slice of their own.
@@ -70,39 +75,42 @@ impl Slice {
     #[must_use = "the bytes that were split off are lost otherwise"]
     pub fn split_to(&mut self, len: usize) -> Slice {
         let address = self.at(0, len) as usize;
-        self.address += len;
-        self.len -= len;
-        self.capacity -= len;
-        Self { region: Arc::clone(&self.region), address, len, capacity: len }
+        self.0.address += len;
+        self.0.len -= len;
+        self.0.capacity -= len;
+        Self(Box::new(Piece { region: Arc::clone(&self.0.region), address, len, capacity: len }))
     }
 
     /// Appends the slice that directly follows this one in their region, or gives it back.
     pub fn join(&mut self, next: Slice) -> Result<(), Slice> {
-        if !Arc::ptr_eq(&self.region, &next.region) || self.address + self.capacity != next.address
+        if !Arc::ptr_eq(&self.0.region, &next.0.region) || self.0.address + self.0.capacity != next.0.address
         {
             return Err(next);
         }
-        self.len = self.capacity + next.len;
-        self.capacity += next.capacity;
+        self.0.len = self.0.capacity + next.0.len;
+        self.0.capacity += next.0.capacity;
         Ok(())
     }
 
     /// The bytes, unless a peer or a file shares them. Then only the copying accessors apply.
+    #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
         // SAFETY: no other slice overlaps, no request holds this one, and no peer has a right to it.
-        self.region
+        self.0.region
             .is_private()
-            .then(|| unsafe { std::slice::from_raw_parts(self.at(0, 0), self.len) })
+            .then(|| unsafe { std::slice::from_raw_parts(self.at(0, 0), self.0.len) })
     }
 
     /// The bytes, unless a peer or a file shares them, or they are read-only.
+    #[inline]
     pub fn as_bytes_mut(&mut self) -> Option<&mut [u8]> {
-        let allowed = self.region.is_private() && self.region.is_writable();
+        let allowed = self.0.region.is_private() && self.0.region.is_writable();
         // SAFETY: as in `as_bytes`, and the borrow is exclusive.
-        allowed.then(|| unsafe { std::slice::from_raw_parts_mut(self.at(0, 0), self.len) })
+        allowed.then(|| unsafe { std::slice::from_raw_parts_mut(self.at(0, 0), self.0.len) })
     }
 
     /// Copies bytes out, from `offset` on. A peer that writes them meanwhile may be seen in part.
+    #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
         // SAFETY: `at` checks the range, and an exclusive reference cannot point into this slice.
         unsafe { self.at(offset, into.len()).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) }
@@ -112,8 +120,9 @@ impl Slice {
     ///
     /// # Panics
     /// Also if the memory is read-only.
+    #[inline]
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
-        assert!(self.region.is_writable(), "the region is read-only");
+        assert!(self.0.region.is_writable(), "the region is read-only");
         // SAFETY: `at` checks the range, and no reference points into an exclusively borrowed slice.
         unsafe {
             self.at(offset, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
@@ -122,7 +131,7 @@ impl Slice {
 
     /// A copy of the bytes in use.
     pub fn to_vec(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.len];
+        let mut bytes = vec![0; self.0.len];
         self.read(0, &mut bytes);
         bytes
     }
@@ -134,7 +143,7 @@ impl Slice {
     pub fn atomic(&mut self, offset: usize) -> &AtomicU64 {
         let word = self.at(offset, 8).cast::<u64>();
         assert!(word.is_aligned(), "offset {offset} is not aligned to 8 bytes");
-        assert!(self.region.is_writable(), "the region is read-only");
+        assert!(self.0.region.is_writable(), "the region is read-only");
         // SAFETY: the word is valid and aligned, and the exclusive borrow keeps plain accesses away.
         unsafe { AtomicU64::from_ptr(word) }
     }
@@ -142,72 +151,15 @@ impl Slice {
     /// `None` if it is too long for one element.
     #[inline]
     pub(crate) fn element(&self) -> Option<raw::Element> {
-        let length = u32::try_from(self.len).ok()?;
-        Some(raw::Element { address: self.address as u64, length, key: self.region.local_key() })
+        let length = u32::try_from(self.0.len).ok()?;
+        Some(raw::Element { address: self.0.address as u64, length, key: self.0.region.local_key() })
     }
 
+    #[inline]
     #[track_caller]
     fn at(&self, offset: usize, len: usize) -> *mut u8 {
-        let inside = offset <= self.len && len <= self.len - offset;
-        assert!(inside, "{len} bytes at offset {offset} pass the slice's end at {}", self.len);
-        (self.address + offset) as *mut u8
-    }
-}
-
-/// The slices of one request, in order. One needs no allocation. `Send` and `Sync`.
-#[derive(Debug, Default)]
-pub struct Slices(SmallVec<[Slice; 1]>);
-
-impl FromIterator<Slice> for Slices {
-    fn from_iter<I: IntoIterator<Item = Slice>>(slices: I) -> Self {
-        Self(slices.into_iter().collect())
-    }
-}
-
-impl From<Slice> for Slices {
-    fn from(slice: Slice) -> Self {
-        Self(SmallVec::from_buf([slice]))
-    }
-}
-
-impl From<Vec<Slice>> for Slices {
-    fn from(slices: Vec<Slice>) -> Self {
-        Self(slices.into())
-    }
-}
-
-impl<const N: usize> From<[Slice; N]> for Slices {
-    fn from(slices: [Slice; N]) -> Self {
-        Self(slices.into_iter().collect())
-    }
-}
-
-impl Slices {
-    /// Removes the last slice.
-    pub fn pop(&mut self) -> Option<Slice> {
-        self.0.pop()
-    }
-}
-
-impl IntoIterator for Slices {
-    type Item = Slice;
-    type IntoIter = smallvec::IntoIter<[Slice; 1]>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
-    }
-}
-
-impl Deref for Slices {
-    type Target = [Slice];
-
-    fn deref(&self) -> &[Slice] {
-        &self.0
-    }
-}
-
-impl DerefMut for Slices {
-    fn deref_mut(&mut self) -> &mut [Slice] {
-        &mut self.0
+        let inside = offset <= self.0.len && len <= self.0.len - offset;
+        assert!(inside, "{len} bytes at offset {offset} pass the slice's end at {}", self.0.len);
+        (self.0.address + offset) as *mut u8
     }
 }

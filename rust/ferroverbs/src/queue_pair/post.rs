@@ -5,7 +5,7 @@ use std::ptr::null;
 
 use smallvec::SmallVec;
 
-use super::request::{Elements, Owning, gather};
+use super::request::{Elements, Owning, describe, gather};
 use super::{
     Account, QueuePair, QueuePairType, ReceiveRequest, Refusal, Refused, SendRequest, post_admitted,
 };
@@ -16,28 +16,23 @@ const SHORT_LIST: usize = 32;
 
 impl QueuePair {
     /// Posts one request to the send queue (`ibv_post_send`).
-    #[inline]
-    #[expect(
-        clippy::result_large_err,
-        reason = "a refusal returns the request, without allocating"
-    )]
+    #[inline(always)]
     pub fn post_send(&self, mut request: SendRequest) -> Result<(), Refused<SendRequest>> {
         if self.rules.passes_reads {
             request.keep_behind_reads();
         }
-        let described = self.describe_send(&request);
+        if let Err(reason) = self.check_destination(&request) {
+            return Err(self.refused(reason, request));
+        }
         // SAFETY: `post_one` describes a request whose slices it then holds until they complete.
-        self.post_one(&self.sends, request, described, |raw| unsafe { self.post_send_raw(raw) })
+        self.post_one(&self.sends, request, |raw| unsafe { self.post_send_raw(raw) })
     }
 
     /// Posts one buffer to the receive queue (`ibv_post_recv`).
-    #[inline]
+    #[inline(always)]
     pub fn post_receive(&self, request: ReceiveRequest) -> Result<(), Refused<ReceiveRequest>> {
-        let described = gather(request.slices(), &self.domain);
         // SAFETY: as in `post_send`.
-        self.post_one(&self.receives, request, described, |raw| unsafe {
-            self.post_receive_raw(raw)
-        })
+        self.post_one(&self.receives, request, |raw| unsafe { self.post_receive_raw(raw) })
     }
 
     /// Posts a list in one call to the device, and empties it.
@@ -47,7 +42,7 @@ impl QueuePair {
         if self.rules.passes_reads {
             requests.iter_mut().for_each(SendRequest::keep_behind_reads);
         }
-        let describe = |request: &SendRequest| self.describe_send(request);
+        let describe = |request: &SendRequest| self.check_destination(request).and_then(|()| gather(request.slices(), &self.domain));
         // SAFETY: `post_list` describes requests whose slices it then holds until they complete.
         self.post_list(&self.sends, requests, describe, |raw| unsafe { self.post_send_raw(raw) })
     }
@@ -95,28 +90,38 @@ impl QueuePair {
     }
 
     #[inline]
-    fn describe_send(&self, request: &SendRequest) -> Result<Elements, Refusal> {
+    fn check_destination(&self, request: &SendRequest) -> Result<(), Refusal> {
         match (request.destination(), self.rules.kind) {
             (Some(port), _) if *port.domain() != self.domain => Err(Refusal::ForeignDomain),
             (None, QueuePairType::Datagram) | (Some(_), QueuePairType::Reliable) => {
                 Err(Refusal::Malformed)
             }
-            _ => gather(request.slices(), &self.domain),
+            _ => Ok(()),
         }
     }
 
     /// The ledger stays locked across `post`, so that tickets reach the device in their order.
-    #[inline]
+    #[inline(always)]
     fn post_one<R: Owning>(
         &self,
         account: &Account,
         request: R,
-        elements: Result<Elements, Refusal>,
         post: impl FnOnce(&R::Raw) -> Result<(), Stopped>,
     ) -> Result<(), Refused<R>> {
+        let (one, many);
+        let elements = match request.slices() {
+            [slice] if !slice.is_empty() => {
+                one = describe(slice, &self.domain);
+                one.as_ref().map(std::slice::from_ref)
+            }
+            slices => {
+                many = gather(slices, &self.domain);
+                many.as_deref()
+            }
+        };
         let mut ledger = account.queue.ledger.lock();
-        let posted = elements.and_then(|elements| {
-            let raw = request.describe(ledger.ticket(account.line, 0), &elements, null());
+        let posted = elements.map_err(|reason| *reason).and_then(|elements| {
+            let raw = request.describe(ledger.ticket(account.line, 0), elements, null());
             post(&raw).map_err(|stopped| stopped.reason)
         });
         match posted {
@@ -168,6 +173,7 @@ impl QueuePair {
         stopped.map_or(Ok(()), |stopped| Err(self.refused(stopped.reason, ())))
     }
 
+    #[inline(always)]
     fn refused<T>(&self, reason: Refusal, request: T) -> Refused<T> {
         Refused { reason, request, device: self.domain.context().name() }
     }

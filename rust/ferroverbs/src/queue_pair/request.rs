@@ -300,14 +300,14 @@ impl Owning for ReceiveRequest {
 pub(crate) type Elements = SmallVec<[raw::Element; 4]>;
 
 /// Describes `slices`, leaving out empty ones: some adapters take a length of zero to mean 2 GiB.
-#[inline]
 pub(crate) fn gather(slices: &[Slice], domain: &ProtectionDomain) -> Result<Elements, Refusal> {
-    let mut elements = Elements::new();
-    for slice in slices.iter().filter(|slice| !slice.is_empty()) {
-        if slice.region().domain() != domain {
-            return Err(Refusal::ForeignDomain);
-        }
-        elements.push(slice.element().ok_or(Refusal::Malformed)?);
+    slices.iter().filter(|slice| !slice.is_empty()).map(|slice| describe(slice, domain)).collect()
+}
+
+#[inline]
+pub(super) fn describe(slice: &Slice, domain: &ProtectionDomain) -> Result<raw::Element, Refusal> {
+    if slice.region().domain() != domain {
+        return Err(Refusal::ForeignDomain);
     }
-    Ok(elements)
+    slice.element().ok_or(Refusal::Malformed)
 }

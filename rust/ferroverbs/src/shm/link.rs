@@ -10,10 +10,10 @@ use zerocopy::FromBytes;
 use super::requester::Requester;
 use super::responder::Responder;
 use super::ring::Corrupt;
-use super::segment::{Segment, Side, Status as Shared};
+use super::segment::{Part, Segment, Side, Status as Shared};
 use super::socket::{Received, Socket};
 use super::wire::{DOORBELL, Offer};
-use crate::engine::{Link, QueuePair, Queues};
+use crate::engine::{Brief, Link, Passage, QueuePair, Queues};
 use crate::os::Watch;
 use crate::{Access, AsyncEventKind, Status};
 
@@ -48,15 +48,16 @@ impl From<Corrupt> for Fault {
 pub(super) struct ShmLink {
     requester: Requester,
     responder: Responder,
-    segment: Segment,
-    own: Side,
-    peer: Side,
+    own: Part<Shared>,
+    peer: Part<Shared>,
     /// Two ends of one socket if the queue pair is its own peer, and otherwise the same.
     outgoing: Arc<Socket>,
     incoming: Arc<Socket>,
     /// `None` once the socket has ended.
     watch: Option<Watch>,
     stopped: bool,
+    /// How many frames this side had published when it last rang.
+    announced: u64,
     /// The sum of the peer's counters at the last tick.
     peer_activity: u64,
 }
@@ -102,29 +103,26 @@ impl ShmLink {
                 segment.responses(own),
                 Arc::clone(&outgoing),
             ),
-            segment,
-            own,
-            peer,
+            own: segment.status(own),
+            peer: segment.status(peer),
             outgoing,
             incoming,
             stopped: false,
+            announced: 0,
             peer_activity: 0,
         }))
     }
 
+    /// Whether there are frames that it has not rung for. The caller then does.
     #[inline]
-    fn own(&self) -> &Shared {
-        self.segment.status(self.own)
+    fn has_new_frames(&mut self) -> bool {
+        let published = self.requester.published() + self.responder.published();
+        std::mem::replace(&mut self.announced, published) != published
     }
 
     #[inline]
-    fn peer(&self) -> &Shared {
-        self.segment.status(self.peer)
-    }
-
-    #[inline]
-    fn published(&self) -> u64 {
-        self.requester.published() + self.responder.published()
+    fn is_open(&self) -> bool {
+        self.peer.ended.load(Relaxed) == OPEN && self.watch.is_some()
     }
 
     /// Rings if the peer is parked and wants to hear of `news`. The fence pairs with that in `park`:
@@ -132,8 +130,14 @@ impl ShmLink {
     #[inline]
     fn ring(&self, news: u32) {
         fence(SeqCst);
-        let wake_for = &self.peer().wake_for;
-        if wake_for.load(Relaxed) & news != 0 && wake_for.swap(0, Relaxed) != 0 {
+        if self.peer.wake_for.load(Relaxed) & news != 0 {
+            self.wake_peer();
+        }
+    }
+
+    #[cold]
+    fn wake_peer(&self) {
+        if self.peer.wake_for.swap(0, Relaxed) != 0 {
             // A full socket will wake the peer anyway, and a closed one shows as its end.
             let _ = self.outgoing.send(&DOORBELL, None);
         }
@@ -142,25 +146,24 @@ impl ShmLink {
     /// The remote operations that may bypass the peer.
     #[inline]
     fn peer_access(&self) -> Access {
-        Access::from_bits_retain(self.peer().access.load(Relaxed))
+        Access::from_bits_retain(self.peer.access.load(Relaxed))
     }
 
     #[inline]
     fn exchange(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
         // Read first: whatever the peer did before it ended is then visible below.
-        let ended = self.peer().ended.load(Acquire);
+        let ended = self.peer.ended.load(Acquire);
         if ended != OPEN || self.watch.is_none() {
             return self.wind_down(queues, ended);
         }
-        let before = self.published();
         let mut moved = self.serve(queues)?;
         if !queues.sends.is_empty() {
-            let access = self.peer_access();
-            moved |=
-                self.requester.settle(queues, false)? | self.requester.issue(queues, access)?;
+            moved |= self.requester.settle(queues, false)?;
+            moved |= !queues.sends.is_all_issued() && self.requester.issue(queues, self.peer_access())?;
         }
         if moved {
-            self.ring(if self.published() == before { ACKNOWLEDGEMENTS } else { FRAMES });
+            let news = if self.has_new_frames() { FRAMES } else { ACKNOWLEDGEMENTS };
+            self.ring(news);
         }
         Ok(moved)
     }
@@ -168,7 +171,12 @@ impl ShmLink {
     /// A sender that runs out of patience fails alone: as on InfiniBand, this side carries on.
     #[inline]
     fn serve(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
-        match self.responder.serve(queues) {
+        if !self.responder.has_request() {
+            return Ok(false);
+        }
+        let served = self.responder.serve(queues);
+        self.requester.learn(self.responder.peer_consumed)?;
+        match served {
             Err(Fault::Refusal(status @ Status::ReceiverNotReady)) => {
                 self.refuse(status.code());
                 Ok(true)
@@ -180,7 +188,7 @@ impl ShmLink {
     /// Takes what a peer that has ended or died left behind, and then fails what it never will finish.
     #[cold]
     fn wind_down(&mut self, queues: &mut Queues, ended: u32) -> Result<bool, Fault> {
-        let gone = self.peer().closed.load(Acquire) != 0 || self.watch.is_none();
+        let gone = self.peer.closed.load(Acquire) != 0 || self.watch.is_none();
         let moved = self.serve(queues)? | self.requester.settle(queues, true)?;
         let refusal = Status::from_code(ended).filter(|status| *status != Status::Success);
         let managed_end = gone && queues.is_managed();
@@ -194,7 +202,7 @@ impl ShmLink {
     }
 
     fn hang_up(&mut self, queues: &mut Queues) {
-        let orderly = self.peer().closed.load(Acquire) != 0;
+        let orderly = self.peer.closed.load(Acquire) != 0;
         self.stopped = true;
         queues.hang_up(if orderly { 0 } else { libc::ECONNRESET });
     }
@@ -218,7 +226,7 @@ impl ShmLink {
         // The peer learns first, since this side may exit on seeing a completion.
         self.end(theirs.code());
         if let Fault::BadReceive { own, .. } = fault {
-            queues.receives.fail(own);
+            queues.fail_receive(own);
         }
         queues.fail(own);
         if matches!(fault, Fault::Corrupt) && queues.is_managed() {
@@ -247,11 +255,12 @@ impl ShmLink {
 
     /// The first reason stands, since the peer may not have read it yet.
     fn refuse(&self, why: u32) {
-        let _ = self.own().ended.compare_exchange(OPEN, why, Release, Relaxed);
-        self.own().access.store(0, Relaxed);
+        let _ = self.own.ended.compare_exchange(OPEN, why, Release, Relaxed);
+        self.own.access.store(0, Relaxed);
         self.ring(FRAMES);
     }
 
+    #[inline]
     fn absorb(&mut self, queues: &mut Queues, outcome: Result<bool, Fault>) -> bool {
         outcome.unwrap_or_else(|fault| {
             self.fail(queues, fault);
@@ -261,14 +270,21 @@ impl ShmLink {
 }
 
 impl Link for ShmLink {
+    fn shortcut(&mut self, request: &Brief<'_>) -> Option<Passage> {
+        let (direct, consumed) = (self.peer_access(), self.responder.consumed());
+        self.is_open().then(|| self.requester.shortcut(request, direct, consumed))?
+    }
+
     fn transmit(&mut self, queues: &mut Queues) {
-        if self.peer().ended.load(Relaxed) != OPEN || self.watch.is_none() {
+        if !self.is_open() {
             self.drive(queues);
             return;
         }
-        let (before, access) = (self.requester.published(), self.peer_access());
-        let outcome = self.requester.issue(queues, access);
-        if self.requester.published() != before {
+        let outcome = match queues.sends.is_all_issued() {
+            true => Ok(false),
+            false => self.requester.issue(queues, self.peer_access()),
+        };
+        if self.has_new_frames() {
             self.ring(FRAMES);
         }
         self.absorb(queues, outcome);
@@ -284,24 +300,24 @@ impl Link for ShmLink {
 
     fn park(&mut self, queues: &Queues) {
         let waiting = queues.sends.awaits_peer() || self.responder.awaits_room();
-        self.own()
+        self.own
             .wake_for
             .store(if waiting { FRAMES | ACKNOWLEDGEMENTS } else { FRAMES }, Relaxed);
         fence(SeqCst);
     }
 
     fn unpark(&mut self) {
-        self.own().wake_for.store(0, Relaxed);
+        self.own.wake_for.store(0, Relaxed);
     }
 
     fn reconfigure(&mut self, queues: &Queues) {
-        if self.own().ended.load(Relaxed) == OPEN {
+        if self.own.ended.load(Relaxed) == OPEN {
             let fetching = if queues.terms.responder_resources > 0 {
                 Access::all()
             } else {
                 Access::REMOTE_WRITE
             };
-            self.own().access.store((queues.access & fetching).bits(), Relaxed);
+            self.own.access.store((queues.access & fetching).bits(), Relaxed);
         }
     }
 
@@ -333,7 +349,7 @@ impl Link for ShmLink {
         if !self.stopped {
             self.settle_last(queues);
         }
-        self.own().closed.store(disconnecting.into(), Release);
+        self.own.closed.store(disconnecting.into(), Release);
         self.end(if disconnecting { DISCONNECTED } else { Status::RetriesExceeded.code() });
     }
 
@@ -346,12 +362,12 @@ impl Link for ShmLink {
             return false;
         }
         if self.responder.is_starved() {
-            self.own().heartbeat.fetch_add(1, Relaxed);
+            self.own.heartbeat.fetch_add(1, Relaxed);
         }
         let outcome = self.responder.tick().and(self.requester.tick(queues));
         let activity = outcome
             .as_ref()
-            .map_or(0, |consumed| consumed + u64::from(self.peer().heartbeat.load(Relaxed)));
+            .map_or(0, |consumed| consumed + u64::from(self.peer.heartbeat.load(Relaxed)));
         self.absorb(queues, outcome.map(|_| true));
         self.ring(ACKNOWLEDGEMENTS);
         std::mem::replace(&mut self.peer_activity, activity) != activity

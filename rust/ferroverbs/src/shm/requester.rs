@@ -4,10 +4,10 @@ use zerocopy::IntoBytes;
 
 use super::direct::{Window, Windows};
 use super::link::Fault;
-use super::ring::{Consumer, FRAGMENT, Header, Producer};
+use super::ring::{Consumer, Corrupt, FRAGMENT, Header, Producer};
 use super::segment::{Lane, SLOTS};
-use crate::engine::{Keys, Queues, Request, Span, Violation};
-use crate::{Access, Opcode, SendFlags, Status};
+use crate::engine::{Brief, Keys, Passage, Queues, Request, Span, Violation};
+use crate::{Access, Opcode, RemoteAddress, SendFlags, Status};
 
 /// Bits of a header's flags. `PLACED` marks a write whose bytes went directly.
 pub(super) const SOLICITED: u8 = 1;
@@ -22,6 +22,8 @@ pub(super) struct Requester {
     requests: Producer,
     responses: Consumer,
     pub(super) windows: Windows,
+    /// How many of its frames the peer is known to have consumed.
+    acknowledged: u64,
 }
 
 /// How far a request got.
@@ -38,6 +40,7 @@ impl Requester {
             requests: Producer::new(requests),
             responses: Consumer::new(responses),
             windows: Windows::default(),
+            acknowledged: 0,
         }
     }
 
@@ -57,40 +60,76 @@ impl Requester {
         Ok(self.requests.consumed()? + self.responses.consumed())
     }
 
-    /// Completes what the peer has finished. Unless `thorough`, it looks only if that would show,
-    /// since looking makes the peer's next acknowledgement slower.
+    #[inline]
+    pub(super) fn learn(&mut self, consumed: u64) -> Result<(), Corrupt> {
+        self.requests.learn(consumed).map(|known| self.acknowledged = known)
+    }
+
+    /// Completes what the peer has finished. Unless `thorough`, it asks only if that would show, since
+    /// asking makes the peer's next acknowledgement slower.
     #[inline]
     pub(super) fn settle(&mut self, queues: &mut Queues, thorough: bool) -> Result<bool, Fault> {
-        let Queues { sends, keys, .. } = queues;
-        let mut moved = false;
-        if sends.in_flight() > 0 && (thorough || sends.awaits_peer()) {
+        if queues.sends.in_flight() > 0 && (thorough || queues.sends.awaits_peer()) {
             // Read before the responses, so that every response that it covers is seen below.
-            let consumed = self.requests.consumed()?;
-            for _ in 0..SLOTS + sends.in_flight() {
-                let Some(oldest) = sends.oldest() else { break };
-                if oldest.opcode.fetches() {
-                    let Some((_, payload)) = self.responses.peek()? else { break };
-                    if payload.len() > oldest.len - oldest.moved {
-                        return Err(Fault::Corrupt);
-                    }
-                    oldest.scatter(keys, payload).map_err(|_| UNUSABLE_MEMORY)?;
-                    self.responses.advance();
-                    if oldest.moved == oldest.len {
-                        sends.retire(Status::Success);
-                    }
-                } else if oldest.mark <= consumed {
-                    sends.retire(Status::Success);
-                } else {
+            self.acknowledged = self.requests.consumed()?;
+        }
+        let mut moved = false;
+        for _ in 0..SLOTS + queues.sends.in_flight() {
+            let Some(oldest) = queues.sends.oldest() else { break };
+            if oldest.opcode.fetches() {
+                if !self.take_response(queues)? {
                     break;
                 }
-                moved = true;
+            } else if oldest.mark <= self.acknowledged {
+                queues.retire(Status::Success);
+            } else {
+                break;
             }
+            moved = true;
         }
-        sends.due_failure().map_or(Ok(moved), |status| Err(Fault::Own(status)))
+        queues.sends.due_failure().map_or(Ok(moved), |status| Err(Fault::Own(status)))
+    }
+
+    /// Gives the oldest request the next part of its response, and returns whether that had come.
+    #[inline(never)]
+    fn take_response(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
+        let (Some(oldest), Some((_, payload))) = (queues.sends.oldest(), self.responses.peek()?) else {
+            return Ok(false);
+        };
+        if payload.len() > oldest.len - oldest.moved {
+            return Err(Fault::Corrupt);
+        }
+        oldest.scatter(&mut queues.keys, payload).map_err(|_| UNUSABLE_MEMORY)?;
+        self.responses.advance();
+        self.responses.acknowledge();
+        if oldest.moved == oldest.len {
+            queues.retire(Status::Success);
+        }
+        Ok(true)
+    }
+
+    /// `consumed` is how many of the peer's frames this side has consumed.
+    #[inline]
+    pub(super) fn shortcut(&mut self, request: &Brief<'_>, direct: Access, consumed: u64) -> Option<Passage> {
+        let &Brief { opcode, payload, remote, .. } = request;
+        let len = payload.len();
+        if len > WORTH_WAITING {
+            return None;
+        } else if opcode == Opcode::Write
+            && request.is_alone
+            && direct.contains(Access::REMOTE_WRITE)
+            && let Some((_, target)) = self.windows.find(remote, len, Access::REMOTE_WRITE)
+        {
+            return target.place(payload).ok().map(|()| Passage::Done);
+        }
+        let remote = if opcode.is_send() { RemoteAddress { address: consumed, key: 0 } } else { remote };
+        let header = header(opcode, request.solicited, request.rnr_retry, len, request.immediate, remote);
+        let pushed = self.requests.push(header, len, |room| room.copy_from(payload).map_err(|_| Corrupt));
+        pushed.ok()?.then(|| Passage::Issued { mark: self.requests.produced() })
     }
 
     /// Issues what it can, up to one ring's worth. `direct` is what may bypass the peer.
-    #[inline]
+    #[inline(never)]
     pub(super) fn issue(&mut self, queues: &mut Queues, direct: Access) -> Result<bool, Fault> {
         let mut moved = false;
         for _ in 0..SLOTS {
@@ -100,7 +139,7 @@ impl Requester {
                 Ok(Step::Blocked) => break,
                 Ok(Step::Partial) => {}
                 Ok(Step::Issued) => queues.sends.mark_issued(),
-                Ok(Step::Done) => queues.sends.retire(Status::Success),
+                Ok(Step::Done) => queues.retire(Status::Success),
                 Err(Fault::Own(status)) => queues.sends.mark_failed(status),
                 Err(fault) => return Err(fault),
             }
@@ -119,16 +158,9 @@ impl Requester {
         alone: bool,
         rnr_retry: u8,
     ) -> Result<Step, Fault> {
-        let mut header = Header {
-            opcode: request.opcode.code() as u8,
-            flags: if request.flags.contains(SendFlags::SOLICITED) { SOLICITED } else { 0 },
-            rnr_retry: rnr_retry.into(),
-            total: request.len as u32,
-            immediate: request.immediate,
-            key: request.remote.key,
-            address: request.remote.address,
-            ..Header::default()
-        };
+        let Request { opcode, len, immediate, remote, .. } = *request;
+        let solicited = request.flags.contains(SendFlags::SOLICITED);
+        let mut header = header(opcode, solicited, rnr_retry, len, immediate, remote);
         let (starting, needed) = (request.moved == 0, request.opcode.remote_access());
         if starting && (request.len > FRAGMENT || request.opcode.fetches()) {
             request.check(keys).map_err(|_| UNUSABLE_MEMORY)?;
@@ -174,6 +206,20 @@ impl Requester {
             (true, false) => Step::Partial,
             (true, true) => Step::Issued,
         })
+    }
+}
+
+#[inline]
+fn header(opcode: Opcode, solicited: bool, rnr_retry: u8, total: usize, immediate: u32, remote: RemoteAddress) -> Header {
+    Header {
+        opcode: opcode.code() as u8,
+        flags: if solicited { SOLICITED } else { 0 },
+        rnr_retry: rnr_retry.into(),
+        total: total as u32,
+        immediate,
+        key: remote.key,
+        address: remote.address,
+        ..Header::default()
     }
 }
 

@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 use super::direct::Offers;
 use super::link::Fault;
 use super::requester::{PLACED, SOLICITED};
-use super::ring::{Consumer, Corrupt, FRAGMENT, Header, Producer};
+use super::ring::{Consumer, Corrupt, FRAGMENT, Header, LARGEST_SMALL, Producer};
 use super::segment::{Lane, SLOTS};
 use super::socket::Socket;
 use crate::engine::{Queues, Span, Violation, has_starved};
@@ -20,6 +20,8 @@ pub(super) struct Responder {
     starved: Option<u32>,
     /// The sender has run out of patience, so nothing more is taken.
     deaf: bool,
+    /// How many of this side's frames the peer's latest send said that it has consumed.
+    pub(super) peer_consumed: u64,
 }
 
 struct Server {
@@ -50,7 +52,7 @@ impl Responder {
             offers: Offers::default(),
             socket,
         };
-        Self { requests: Consumer::new(requests), server, starved: None, deaf: false }
+        Self { requests: Consumer::new(requests), server, starved: None, deaf: false, peer_consumed: 0 }
     }
 
     #[inline]
@@ -75,9 +77,27 @@ impl Responder {
         Ok(self.server.responses.release_if_idle()?)
     }
 
-    /// Serves up to one ring's worth, and returns whether there was any.
+    #[inline]
+    pub(super) fn consumed(&self) -> u64 {
+        self.requests.consumed()
+    }
+
+    #[inline]
+    pub(super) fn has_request(&self) -> bool {
+        self.requests.has_frame()
+    }
+
+    /// Serves up to one ring's worth, and returns whether there was any. The acknowledgement leaves before
+    /// any completion shows, since the receiver may disconnect on seeing a message.
     #[inline]
     pub(super) fn serve(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
+        let served = self.serve_frames(queues);
+        self.requests.acknowledge();
+        served
+    }
+
+    #[inline]
+    fn serve_frames(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
         for served in 0..SLOTS {
             let Some((header, payload)) = self.requests.peek()?.filter(|_| !self.deaf) else {
                 return Ok(served > 0);
@@ -95,8 +115,13 @@ impl Responder {
                 Step::Partial => continue,
                 Step::Consumed { ends_message } => ends_message,
             };
-            // The acknowledgement comes first, since the receiver may disconnect on seeing the message.
             self.requests.advance();
+            if header.len as usize > LARGEST_SMALL {
+                self.requests.acknowledge();
+            }
+            if opcode.is_send() {
+                self.peer_consumed = header.address;
+            }
             if ends_message {
                 self.server.done = 0;
                 if takes_receive {
@@ -106,7 +131,7 @@ impl Responder {
                         CompletionOpcode::ReceiveWriteImmediate
                     };
                     let immediate = opcode.has_immediate().then_some(header.immediate);
-                    queues.receives.deliver(
+                    queues.deliver(
                         kind,
                         header.total as usize,
                         immediate,
@@ -139,9 +164,6 @@ impl Server {
     ) -> Result<Step, Fault> {
         let total = header.total as usize;
         let left = total.checked_sub(self.done).ok_or(Fault::Corrupt)?;
-        if header.flags & PLACED != 0 && opcode == Opcode::WriteWithImmediate {
-            return Ok(Step::Consumed { ends_message: true });
-        }
         if !opcode.fetches() && payload.len() > left {
             return Err(Fault::Corrupt);
         }
@@ -149,7 +171,15 @@ impl Server {
             receive(queues, total, self.done, payload)?;
             return Ok(self.advance(payload.len(), total));
         }
+        self.step_one_sided(queues, opcode, *header, payload, left)
+    }
 
+    #[inline(never)]
+    fn step_one_sided(&mut self, queues: &mut Queues, opcode: Opcode, header: Header, payload: Span<'_>, left: usize) -> Result<Step, Fault> {
+        if header.flags & PLACED != 0 && opcode == Opcode::WriteWithImmediate {
+            return Ok(Step::Consumed { ends_message: true });
+        }
+        let total = header.total as usize;
         let target = Target {
             at: RemoteAddress { address: header.address, key: header.key },
             total,
@@ -243,7 +273,7 @@ impl Server {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn receive(
     queues: &mut Queues,
     total: usize,
@@ -252,7 +282,7 @@ fn receive(
 ) -> Result<(), Fault> {
     let (own, theirs) = if total > queues.receives.capacity() {
         (Status::LocalLengthError, Status::RemoteInvalidRequest)
-    } else if queues.receives.place(&mut queues.keys, offset, payload).is_err() {
+    } else if queues.keys.scatter(queues.receives.elements(), offset, payload).is_err() {
         (Status::LocalProtectionError, Status::RemoteOperationError)
     } else {
         return Ok(());

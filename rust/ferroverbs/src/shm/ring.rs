@@ -13,7 +13,7 @@ use crate::engine::Span;
 
 /// The most payload in one frame: small enough for the consumer to copy while the producer goes on.
 pub(super) const FRAGMENT: usize = 64 << 10;
-const LARGEST_SMALL: usize = 2 << 10;
+pub(super) const LARGEST_SMALL: usize = 2 << 10;
 /// Marks a payload's offset as lying in the bulk area.
 const IN_BULK: u64 = 1 << 32;
 
@@ -35,6 +35,7 @@ pub(super) struct Header {
     pub(super) total: u32,
     pub(super) immediate: u32,
     pub(super) key: u32,
+    /// A send has no address, and tells here how many of the peer's frames its side has consumed.
     pub(super) address: u64,
 }
 
@@ -96,15 +97,20 @@ impl Producer {
     /// Reads how many frames the consumer has finished with.
     #[inline]
     pub(super) fn consumed(&mut self) -> Result<u64, Corrupt> {
-        let consumed = self.lane.consumed().load(Acquire);
-        if consumed != self.consumed {
-            if consumed < self.consumed || consumed > self.produced {
+        self.learn(self.lane.consumed().load(Acquire))
+    }
+
+    /// Takes in a count of the consumer's, which may be an old one. Returns the highest so far.
+    #[inline]
+    pub(super) fn learn(&mut self, consumed: u64) -> Result<u64, Corrupt> {
+        if consumed > self.consumed {
+            if consumed > self.produced {
                 return Err(Corrupt);
             }
             (self.small.tail, self.bulk.tail) = self.heads[(consumed - 1) as usize % SLOTS];
             self.consumed = consumed;
         }
-        Ok(consumed)
+        Ok(self.consumed)
     }
 
     #[inline]
@@ -123,7 +129,7 @@ impl Producer {
     }
 
     /// Publishes a frame whose `len` bytes of payload `fill` writes. Returns whether there was room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push<E: From<Corrupt>>(
         &mut self,
         header: Header,
@@ -182,11 +188,12 @@ impl Producer {
 pub(super) struct Consumer {
     lane: Lane,
     consumed: u64,
+    acknowledged: u64,
 }
 
 impl Consumer {
     pub(super) fn new(lane: Lane) -> Self {
-        Self { lane, consumed: 0 }
+        Self { lane, consumed: 0, acknowledged: 0 }
     }
 
     #[inline]
@@ -194,8 +201,14 @@ impl Consumer {
         self.consumed
     }
 
-    /// The next frame: a private copy of its header, and its payload.
     #[inline]
+    pub(super) fn has_frame(&self) -> bool {
+        let [found, _]: [u32; 2] = transmute!(self.lane.slot(self.consumed).header[0].load(Relaxed));
+        found == stamp(self.consumed)
+    }
+
+    /// The next frame: a private copy of its header, and its payload.
+    #[inline(always)]
     pub(super) fn peek(&self) -> Result<Option<(Header, Span<'_>)>, Corrupt> {
         let slot = self.lane.slot(self.consumed);
         let first = slot.header[0].load(Acquire);
@@ -219,11 +232,18 @@ impl Consumer {
         Ok(Some((header, area.part(offset, len))))
     }
 
-    /// Frees the frame from `peek`, which acknowledges it.
+    /// Is done with the frame from `peek`.
     #[inline]
     pub(super) fn advance(&mut self) {
         self.consumed += 1;
-        self.lane.consumed().store(self.consumed, Release);
+    }
+
+    /// Frees the frames that it is done with. Each time takes a cache line from a producer that waits.
+    #[inline]
+    pub(super) fn acknowledge(&mut self) {
+        if std::mem::replace(&mut self.acknowledged, self.consumed) != self.consumed {
+            self.lane.consumed().store(self.consumed, Release);
+        }
     }
 }
 

@@ -6,7 +6,9 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -86,62 +88,82 @@ impl Segment {
         Ok(Self(Arc::new(Mapping::file(file, 0, SIZE, true)?)))
     }
 
-    #[inline]
     fn front(&self) -> &Front {
         // SAFETY: the mapping is aligned, cannot shrink, and `Front` is atomic words throughout.
         unsafe { &*self.0.at(0, size_of::<Front>()).cast() }
     }
 
-    #[inline]
-    pub(super) fn status(&self, side: Side) -> &Status {
-        &self.front().statuses[side as usize]
+    pub(super) fn status(&self, side: Side) -> Part<Status> {
+        self.part(|front| &front.statuses[side as usize])
     }
 
     pub(super) fn requests(&self, from: Side) -> Lane {
-        Lane { segment: self.clone(), index: from as usize }
+        self.lane(from as usize)
     }
 
     pub(super) fn responses(&self, from: Side) -> Lane {
-        Lane { segment: self.clone(), index: 2 + from as usize }
+        self.lane(2 + from as usize)
+    }
+
+    fn lane(&self, index: usize) -> Lane {
+        Lane { ring: self.part(|front| &front.rings[index]), index }
+    }
+
+    fn part<T>(&self, find: impl FnOnce(&Front) -> &T) -> Part<T> {
+        Part { at: find(self.front()).into(), segment: self.clone() }
+    }
+}
+
+/// A part of a segment, which it keeps mapped.
+pub(super) struct Part<T> {
+    at: NonNull<T>,
+    segment: Segment,
+}
+
+// SAFETY: it is only a shared reference that owns its referent.
+unsafe impl<T: Sync> Send for Part<T> {}
+
+impl<T> Deref for Part<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: it came from a reference into `segment`, whose pages never move.
+        unsafe { self.at.as_ref() }
     }
 }
 
 /// One direction of one kind of frame.
 pub(super) struct Lane {
-    segment: Segment,
+    ring: Part<Ring>,
     index: usize,
 }
 
 impl Lane {
-    #[inline]
-    fn ring(&self) -> &Ring {
-        &self.segment.front().rings[self.index]
-    }
-
     /// How many frames the consumer has finished with.
     #[inline]
     pub(super) fn consumed(&self) -> &AtomicU64 {
-        &self.ring().consumed.0
+        &self.ring.consumed.0
     }
 
     #[inline]
     pub(super) fn slot(&self, number: u64) -> &Slot {
-        &self.ring().slots[number as usize % SLOTS]
+        &self.ring.slots[number as usize % SLOTS]
     }
 
     #[inline]
     pub(super) fn small_area(&self) -> Span<'_> {
-        span(&self.ring().small)
+        span(&self.ring.small)
     }
 
     #[inline]
     pub(super) fn bulk_area(&self) -> Span<'_> {
         // SAFETY: the range lies in the mapping, which is writable, and no reference covers it.
-        unsafe { Span::new(self.segment.0.at(self.bulk_start(), BULK_AREA), BULK_AREA, None) }
+        unsafe { Span::new(self.ring.segment.0.at(self.bulk_start(), BULK_AREA), BULK_AREA, None) }
     }
 
     pub(super) fn release_bulk_area(&self) -> io::Result<()> {
-        self.segment.0.release(self.bulk_start(), BULK_AREA)
+        self.ring.segment.0.release(self.bulk_start(), BULK_AREA)
     }
 
     fn bulk_start(&self) -> usize {

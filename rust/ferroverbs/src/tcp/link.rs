@@ -178,7 +178,7 @@ impl TcpLink {
         if let Some((kind, cause)) = fault.event {
             queues.raise(kind, cause);
         }
-        queues.receives.fail(fault.receive);
+        queues.fail_receive(fault.receive);
         queues.fail(fault.request);
         queues.hang_up(libc::ECONNABORTED);
     }
@@ -220,7 +220,6 @@ impl TcpLink {
 impl Link for TcpLink {
     fn transmit(&mut self, queues: &mut Queues) {
         let outcome = self.send(queues);
-
         self.absorb(queues, outcome);
     }
 

@@ -126,7 +126,7 @@ impl Placer {
             Segment::Send { offset, last: true, solicited } => {
                 self.written = 0;
                 let total = offset as usize + len;
-                queues.receives.deliver(CompletionOpcode::Receive, total, None, solicited);
+                queues.deliver(CompletionOpcode::Receive, total, None, solicited);
             }
             Segment::Write { last, .. } => {
                 self.writing = self.writing.wrapping_add(len);
@@ -138,7 +138,7 @@ impl Placer {
                 let (len, value) =
                     (std::mem::take(&mut self.written), u32::from_ne_bytes([a, b, c, d]));
                 let opcode = CompletionOpcode::ReceiveWriteImmediate;
-                queues.receives.deliver(opcode, len, Some(value), solicited);
+                queues.deliver(opcode, len, Some(value), solicited);
             }
             Segment::ReadResponse { last: true, .. } => return complete_oldest(queues, sender),
             Segment::ReadResponse { .. } => {
@@ -228,7 +228,7 @@ fn answered<'a>(
 }
 
 fn complete_oldest(queues: &mut Queues, sender: &Sender) -> Outcome {
-    queues.sends.retire(Status::Success);
+    queues.retire(Status::Success);
     sender.settle(queues)
 }
 

@@ -109,7 +109,7 @@ impl Sender {
     pub(super) fn settle(&self, queues: &mut Queues) -> Outcome {
         let has_left = |it: &mut Request| !it.opcode.fetches() && it.mark <= self.outbox.written();
         while queues.sends.oldest().is_some_and(has_left) {
-            queues.sends.retire(Status::Success);
+            queues.retire(Status::Success);
         }
         queues.sends.due_failure().map_or(Ok(()), |status| Err(Fault::own(status)))
     }

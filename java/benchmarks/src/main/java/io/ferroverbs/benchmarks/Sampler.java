@@ -16,7 +16,7 @@ import java.util.stream.Stream;
 /** Runs a contestant's processes, each on a core of its own, and reads their figures. */
 final class Sampler implements AutoCloseable {
   private static final int PATIENCE_SECONDS = 120;
-  private static final List<String> CORES = twoCores();
+  static final List<String> CORES = twoCores();
 
   private static int nextPort = 10_000;
 
@@ -40,7 +40,7 @@ final class Sampler implements AutoCloseable {
   }
 
   /** With several pairs, {@code ns} is the time for each operation of them all together. */
-  static Map<String, Double> take(Contestant contestant) throws IOException, InterruptedException {
+  static Map<String, Double> take(Contestant contestant, Runnable atWork) throws IOException, InterruptedException {
     boolean pinned = contestant.pairs() == 0;
     String both = String.join(",", CORES);
     int firstPort = nextPort;
@@ -55,7 +55,7 @@ final class Sampler implements AutoCloseable {
       }
       Map<String, Double> figures = new HashMap<>();
       for (Process client : clients) {
-        client.inputReader().lines().forEach(line -> read(line, figures));
+        client.inputReader().lines().peek(line -> atWork.run()).forEach(line -> read(line, figures));
       }
       for (Process process : sampler.started) {
         process.getOutputStream().close();

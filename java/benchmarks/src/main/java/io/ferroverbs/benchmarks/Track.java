@@ -12,13 +12,14 @@ import java.util.stream.Stream;
  *
  * <p>A virtual machine's cores share a cache at one moment and not at the next, which changes every
  * figure between two processes severalfold. So a cache line's hand-over is timed before and after
- * each sample, and the sample counts only if both are near the best that has been seen.
+ * each sample, and the sample counts only if both are near the usual best.
  */
 final class Track {
   private static final Contestant HAND_OVER = Contestant.rustAlone("hand-over", 8).crowded(1);
   private static final double NEAR = 1.6;
-  private static final int FIRST_LOOKS = 100;
-  private static final int MOST_LOOKS = 1000;
+  private static final int FIRST_LOOKS = 30;
+  private static final int REST_MILLIS = 100;
+  private static final int MOST_LOOKS = 300;
   private static final int ATTEMPTS_FOR_EACH = 6;
 
   private record Sample(double handOver, Map<String, Double> figures) {}
@@ -49,21 +50,25 @@ final class Track {
 
   private Sample sample(Contestant contestant) throws IOException, InterruptedException {
     if (contestant.server().isEmpty()) {
-      return new Sample(0, Sampler.take(contestant));
+      return new Sample(0, Sampler.take(contestant, () -> {}));
     }
-    double before = look();
-    for (int looks = 0; looks < MOST_LOOKS && (handOvers.size() < FIRST_LOOKS || !isNear(before)); looks++) {
-      before = look();
+    for (int looks = 1; ; looks++) {
+      try (Ballast ballast = new Ballast()) {
+        double before = look();
+        if (looks == MOST_LOOKS || handOvers.size() >= FIRST_LOOKS && isNear(before)) {
+          Map<String, Double> figures = Sampler.take(contestant, ballast::close);
+          return new Sample(Math.max(before, look()), figures);
+        }
+      }
+      Thread.sleep(REST_MILLIS);
     }
-    Map<String, Double> figures = Sampler.take(contestant);
-    return new Sample(Math.max(before, look()), figures);
   }
 
   private double look() throws IOException, InterruptedException {
-    double nanos = Sampler.take(HAND_OVER).get("ns");
+    double nanos = Sampler.take(HAND_OVER, () -> {}).get("ns");
     handOvers.add(nanos);
-    // One freak must not rule out all other samples.
-    best = handOvers.stream().sorted().skip(handOvers.size() / 20).findFirst().orElseThrow();
+    // The rare moments when the two are threads of one core must not rule out all others.
+    best = handOvers.stream().sorted().skip(handOvers.size() / 8).findFirst().orElseThrow();
     return nanos;
   }
 

@@ -3,30 +3,42 @@ package io.ferroverbs.internal;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReferenceArray;
 
 /**
- * Zeroed off-heap memory for one prepared call, valid while the block is reachable.
+ * Off-heap memory for one prepared call, valid while the block is reachable.
  *
  * <p>Blocks are carved from small slabs that the collector owns. Nothing is ever freed by hand, so
- * no race can free it too early, and a forgotten call costs no cleaner of its own.
+ * no race can free it too early, and a forgotten call costs no cleaner of its own. A small block
+ * that provably has no user can be handed on.
  */
 public final class Block {
   private static final int SLAB_BYTES = 16 * 1024;
   private static final int CACHE_LINE = 64;
   private static final int MOST_BYTES = 1 << 29;
 
+  /** Threads share a spare only if their ids collide. Each spare has a cache line to itself. */
+  private static final int SPARES = 64;
+
+  private static final int SPARE_STRIDE = 32;
+  private static final AtomicReferenceArray<Block> SPARE =
+      new AtomicReferenceArray<>(SPARES * SPARE_STRIDE);
+
   private static volatile Slab current = new Slab(SLAB_BYTES);
 
   private final ByteBuffer memory;
   private final int start;
+  private final int size;
   private final long address;
 
-  private Block(Slab slab, int start) {
+  private Block(Slab slab, int start, int size) {
     memory = slab.memory;
     this.start = start;
+    this.size = size;
     address = slab.address + start;
   }
 
+  /** Returns a zeroed block. */
   public static Block allocate(long bytes) {
     if (bytes > MOST_BYTES) {
       throw new IllegalArgumentException(
@@ -34,14 +46,32 @@ public final class Block {
     }
     int size = (int) (bytes + CACHE_LINE - 1) & -CACHE_LINE;
     if (size > SLAB_BYTES / 4) {
-      return new Block(new Slab(size), 0);
+      return new Block(new Slab(size), 0, size);
     }
     for (Slab slab = current; ; slab = new Slab(SLAB_BYTES), current = slab) {
       int start = slab.used.getAndAdd(size);
       if (start + size <= SLAB_BYTES) {
-        return new Block(slab, start);
+        return new Block(slab, start, size);
       }
     }
+  }
+
+  /** Returns a block that may still hold what its last user wrote. */
+  public static Block reuse(long bytes) {
+    Block spare = SPARE.getAndSet(ownSpare(), null);
+    return spare != null && spare.size >= bytes ? spare : allocate(bytes);
+  }
+
+  /** The caller knows that no thread uses the block, and that none will. */
+  public void handOn() {
+    if (size <= SLAB_BYTES / 4) {
+      SPARE.setRelease(ownSpare(), this);
+    }
+  }
+
+  @SuppressWarnings("deprecation") // Its successor is not in Java 17.
+  private static int ownSpare() {
+    return ((int) Thread.currentThread().getId() & SPARES - 1) * SPARE_STRIDE;
   }
 
   public long address() {
@@ -54,14 +84,6 @@ public final class Block {
 
   public int getInt(int offset) {
     return memory.getInt(start + offset);
-  }
-
-  public short getShort(int offset) {
-    return memory.getShort(start + offset);
-  }
-
-  public byte getByte(int offset) {
-    return memory.get(start + offset);
   }
 
   public void putLong(int offset, long value) {

@@ -21,6 +21,7 @@ final class Idle {
       sends.connect(index);
     }
     if (!side.isServer()) {
+      System.out.println("settling");
       OperatingSystemMXBean system =
           ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
       Thread.sleep(SETTLE_MILLIS);

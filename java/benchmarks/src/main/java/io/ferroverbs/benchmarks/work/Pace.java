@@ -17,6 +17,7 @@ final class Pace {
   }
 
   static void measure(int operations, Step step, Step whenWarm) throws Exception {
+    System.out.println("warming up");
     double warm = repeat(step, 1, WARM_UP_NANOS);
     whenWarm.run();
     // Reading the clock must not show beside a short step.

@@ -11,6 +11,7 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
   private final WorkCompletion[] completions;
   private final int most;
   private final Block polled;
+  private final long address;
   private int polls;
 
   PollCQMethod(CompletionQueue queue, WorkCompletion[] completions, int most) {
@@ -19,13 +20,14 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
     this.completions = completions;
     this.most = most;
     polled = Block.allocate((long) most * Abi.COMPLETION_BYTES);
+    address = polled.address();
   }
 
   @Override
   public PollCQMethod execute() {
     polls = 0;
     if (begin()) {
-      end(FastPath.poll(target.value(), polled.address(), most));
+      end(FastPath.poll(handle, address, most));
     }
     return this;
   }
@@ -33,7 +35,7 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
   /** Posts a list, and polls if all of it was posted. Returns what the post answered. */
   int executeAfter(int kind, long workQueue, long list) {
     long answers =
-        FastPath.postAndPoll(kind, workQueue, list, target.value(), polled.address(), most);
+        FastPath.postAndPoll(kind, workQueue, list, handle, address, most);
     int posted = (int) (answers >> Integer.SIZE);
     if (posted == 0) {
       end((int) answers);

@@ -34,13 +34,13 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
     boolean datagrams = queuePair.getQueuePairType() == QueuePair.Type.IBV_QPT_UD;
     ports = datagrams ? new AddressHandle[requests.length] : null;
     int allFlags = 0;
-    for (int index = 0; index < requests.length; index++) {
+    for (int index = 0, at = 0; index < requests.length; index++, at += Abi.SEND_BYTES) {
       SendWorkRequest request = requests[index];
       int flags = request.getSendFlags();
       allFlags |= flags;
-      list.putInt(offset(index) + Abi.SEND_FLAGS, flags);
-      setOpcode(index, request.getOpcode());
-      setImmediateData(index, request.getImmediateData());
+      list.putInt(at + Abi.SEND_FLAGS, flags);
+      list.putInt(at + Abi.SEND_OPCODE, request.getOpcode().getValue());
+      list.putInt(at + Abi.SEND_IMMEDIATE, Block.networkOrder(request.getImmediateData()));
       if (datagrams) {
         setDestination(
             index,
@@ -48,10 +48,11 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
             request.getRemoteQueuePairNum(),
             request.getRemoteQueueKey());
       } else {
-        setRemoteAddress(index, request.getRdma().getRemoteAddress());
-        setRemoteKey(index, request.getRdma().getRemoteKey());
-        setCompareAdd(index, request.getCompareAdd());
-        setSwap(index, request.getSwap());
+        list.putLong(at + Abi.SEND_REMOTE_ADDRESS, request.getRdma().getRemoteAddress());
+        list.putInt(at + Abi.SEND_ATOMIC_KEY, request.getRdma().getRemoteKey());
+        list.putLong(at + KEPT_OPERAND, request.getCompareAdd());
+        list.putLong(at + Abi.SEND_SWAP, request.getSwap());
+        overlay(at);
       }
     }
     needsChecks = datagrams || (allFlags & SendWorkRequest.IBV_SEND_INLINE) != 0;

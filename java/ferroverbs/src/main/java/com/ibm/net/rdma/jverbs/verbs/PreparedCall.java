@@ -21,6 +21,9 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
   /** The resource that the call needs, which it also keeps from the collector. */
   final Handle target;
 
+  /** The number in {@link #target}, one load nearer. */
+  final long handle;
+
   private volatile boolean freed;
   private boolean success;
   private boolean logged;
@@ -28,6 +31,7 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
 
   PreparedCall(Handle target) {
     this.target = target;
+    handle = target.value();
   }
 
   @SuppressWarnings("unchecked")
@@ -106,9 +110,15 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
 
   @Override
   public final T free() {
-    freed = true;
+    if (!freed) {
+      freed = true;
+      release();
+    }
     return self();
   }
+
+  /** Runs once the call counts as freed. */
+  void release() {}
 
   /** Does what {@link #free} does. */
   @Override

@@ -6,11 +6,12 @@ import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.FastPath;
 import io.ferroverbs.internal.Handle;
 import java.lang.ref.Reference;
+import java.util.ConcurrentModificationException;
 
 /**
  * A list of requests, copied once into the layout that the device reads, and changeable in place.
  * Setters name a request by its position in the list, and an element by its position in the
- * request. A change does not affect what is already posted.
+ * request. A change does not affect what is already posted, and is refused once the call is freed.
  *
  * @param <T> the concrete class, so that calls can be chained
  */
@@ -24,6 +25,7 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   /** The requests, and then all their elements. */
   final Block list;
 
+  private final long address;
   private final ProtectionDomain domain;
   private final int stride;
   private final int size;
@@ -32,6 +34,15 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   /** What the latest post answered. */
   private int result;
 
+  /**
+   * Many programs prepare, execute and free for each request, and then the list's memory is used
+   * again. Another thread says that it is a user before it looks whether the call is freed, and the
+   * maker frees before it looks for other users, so one of the two sees the other.
+   */
+  private final Thread maker = Thread.currentThread();
+
+  private volatile boolean hasOtherUsers;
+
   PreparedPost(Handle queue, ProtectionDomain domain, WorkRequest[] requests, int stride)
       throws VerbsException {
     super(queue);
@@ -39,26 +50,48 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     this.stride = stride;
     size = requests.length;
     count = size;
-    // Native code trusts the counts, so they come from copies that no other thread can change.
-    Object[][] elements = new Object[size][];
     long bytes = (long) size * stride;
-    for (int index = 0; index < size; index++) {
-      elements[index] =
-          Checks.given("a request in the list", requests[index]).getSgeList().toArray();
-      bytes += (long) elements[index].length * Abi.ELEMENT_BYTES;
+    for (WorkRequest request : requests) {
+      bytes += (long) Checks.given("a request in the list", request).getSgeCount() * Abi.ELEMENT_BYTES;
     }
-    list = Block.allocate(bytes);
+    list = Block.reuse(bytes);
+    address = list.address();
     int free = size * stride;
-    for (int index = 0; index < size; index++) {
-      int at = index * stride;
-      list.putLong(at + ID, requests[index].getWorkRequestId());
-      list.putLong(at + NEXT, index + 1 < size ? list.address() + at + stride : 0);
-      list.putLong(at + ELEMENTS, list.address() + free);
-      list.putInt(at + ELEMENT_COUNT, elements[index].length);
-      for (Object element : elements[index]) {
-        copy(Checks.given("an element of a request", (ScatterGatherElement) element), free);
+    for (int index = 0, at = 0; index < size; index++, at += stride) {
+      int first = free;
+      for (ScatterGatherElement element : requests[index].getSgeList()) {
+        // Native code trusts the counts, whatever another thread does to the lists meanwhile.
+        if (free == bytes) {
+          throw new ConcurrentModificationException("a list of elements has grown meanwhile");
+        }
+        copy(Checks.given("an element of a request", element), free);
         free += Abi.ELEMENT_BYTES;
       }
+      list.putLong(at + ID, requests[index].getWorkRequestId());
+      list.putLong(at + NEXT, index + 1 < size ? address + at + stride : 0);
+      list.putLong(at + ELEMENTS, address + first);
+      list.putInt(at + ELEMENT_COUNT, (free - first) / Abi.ELEMENT_BYTES);
+    }
+  }
+
+  /** Must precede the look at whether the call is freed, and so any use of the list. */
+  private void announceUser() {
+    if (Thread.currentThread() != maker && !hasOtherUsers) {
+      hasOtherUsers = true;
+    }
+  }
+
+  @Override
+  final void release() {
+    if (Thread.currentThread() == maker && !hasOtherUsers) {
+      list.handOn();
+    }
+  }
+
+  private void requireNotFreed() {
+    announceUser();
+    if (isFreed()) {
+      throw new IllegalStateException("the prepared call is freed");
     }
   }
 
@@ -80,9 +113,10 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   /** Posts the requests in order, and stops at the first that the queue refuses. */
   @Override
   public final T execute() {
+    announceUser();
     result = 0;
     if (begin()) {
-      end(count == 0 ? 0 : FastPath.post(kind(), target.value(), list.address()));
+      end(count == 0 ? 0 : FastPath.post(kind(), handle, address));
     }
     return self();
   }
@@ -92,9 +126,10 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
    * two has its own outcome.
    */
   public final T executeAndPoll(PollCQMethod poll) {
+    announceUser();
     if (Checks.given("the poll", poll).isFreed() || isFreed() || count == 0) {
       execute();
-    } else if (end(poll.executeAfter(kind(), target.value(), list.address()))) {
+    } else if (end(poll.executeAfter(kind(), handle, address))) {
       return self();
     }
     poll.execute();
@@ -143,9 +178,10 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   /** Has executions post only the first {@code n} requests. It can be raised again later. */
   public final T setRequestCount(int n) {
     Checks.within("the number of requests to post", n, 0, size);
+    requireNotFreed();
     int old = count;
     if (old > 0 && old < size) {
-      list.putLong((old - 1) * stride + NEXT, list.address() + old * stride);
+      list.putLong((old - 1) * stride + NEXT, address + old * stride);
     }
     if (n > 0) {
       list.putLong((n - 1) * stride + NEXT, 0);
@@ -181,12 +217,13 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   }
 
   final int offset(int request) {
+    requireNotFreed();
     return Checks.within("the request's position", request, 0, size - 1) * stride;
   }
 
   private int offset(int request, int element) {
     int at = offset(request);
     Checks.within("the element's position", element, 0, list.getInt(at + ELEMENT_COUNT) - 1);
-    return (int) (list.getLong(at + ELEMENTS) - list.address()) + element * Abi.ELEMENT_BYTES;
+    return (int) (list.getLong(at + ELEMENTS) - address) + element * Abi.ELEMENT_BYTES;
   }
 }

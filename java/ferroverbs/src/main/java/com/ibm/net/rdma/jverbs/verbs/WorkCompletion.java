@@ -112,35 +112,33 @@ public class WorkCompletion implements Cloneable {
     }
   }
 
+  // The C struct, word for word: a poll copies it whole, and the getters pick their fields.
   private long id;
-  private int status;
-  private int opcode;
-  private int vendorError;
-  private int byteLength;
-  private int immediate;
-  private int queuePair;
-  private int sourceQueuePair;
-  private int flags;
-  private short partitionIndex;
-  private short sourceLid;
-  private byte serviceLevel;
+  private long statusAndOpcode;
+  private long errorAndLength;
+  private long immediateAndQueuePair;
+  private long sourceAndFlags;
+  private long datagram;
 
   /** Starts as a successful send, to be filled by a poll. */
   public WorkCompletion() {}
 
   void load(Block polled, int at) {
     id = polled.getLong(at + Abi.COMPLETION_ID);
-    status = polled.getInt(at + Abi.COMPLETION_STATUS);
-    opcode = polled.getInt(at + Abi.COMPLETION_OPCODE);
-    vendorError = polled.getInt(at + Abi.COMPLETION_VENDOR_ERROR);
-    byteLength = polled.getInt(at + Abi.COMPLETION_BYTE_LEN);
-    immediate = polled.getInt(at + Abi.COMPLETION_IMMEDIATE);
-    queuePair = polled.getInt(at + Abi.COMPLETION_QUEUE_PAIR);
-    sourceQueuePair = polled.getInt(at + Abi.COMPLETION_SOURCE_QUEUE_PAIR);
-    flags = polled.getInt(at + Abi.COMPLETION_FLAGS);
-    partitionIndex = polled.getShort(at + Abi.COMPLETION_PARTITION_INDEX);
-    sourceLid = polled.getShort(at + Abi.COMPLETION_SOURCE_LID);
-    serviceLevel = polled.getByte(at + Abi.COMPLETION_SERVICE_LEVEL);
+    statusAndOpcode = polled.getLong(at + Abi.COMPLETION_STATUS);
+    errorAndLength = polled.getLong(at + Abi.COMPLETION_VENDOR_ERROR);
+    immediateAndQueuePair = polled.getLong(at + Abi.COMPLETION_IMMEDIATE);
+    sourceAndFlags = polled.getLong(at + Abi.COMPLETION_SOURCE_QUEUE_PAIR);
+    datagram = polled.getLong(at + Abi.COMPLETION_PARTITION_INDEX);
+  }
+
+  /** What starts at this offset of the struct. Every platform that we run on is little-endian. */
+  private static int field(long word, int offset) {
+    return (int) (word >>> offset % Long.BYTES * Byte.SIZE);
+  }
+
+  private int status() {
+    return field(statusAndOpcode, Abi.COMPLETION_STATUS);
   }
 
   /** Returns the id that the request was given. */
@@ -150,71 +148,71 @@ public class WorkCompletion implements Cloneable {
 
   /** Returns how the request ended. */
   public Status getStatus() {
-    return status == Abi.STATUS_SUCCESS
+    return status() == Abi.STATUS_SUCCESS
         ? Status.IBV_WC_SUCCESS
-        : Status.CODES.find(status, Status.IBV_WC_GENERAL_ERR);
+        : Status.CODES.find(status(), Status.IBV_WC_GENERAL_ERR);
   }
 
   /** Throws an exception that explains the status, unless that is success. */
   public void check() throws CompletionStatusException {
-    if (status != Abi.STATUS_SUCCESS) {
+    if (status() != Abi.STATUS_SUCCESS) {
       throw new CompletionStatusException(this);
     }
   }
 
   /** Returns what kind of request it was. It is never null. */
   public Opcode getOpcode() {
-    return Opcode.CODES.find(opcode, Opcode.IBV_WC_SEND);
+    return Opcode.CODES.find(field(statusAndOpcode, Abi.COMPLETION_OPCODE), Opcode.IBV_WC_SEND);
   }
 
   /** Returns the bytes received or read. A datagram's count includes 40 bytes of routing header. */
   public int getByteLength() {
-    return byteLength;
+    return field(errorAndLength, Abi.COMPLETION_BYTE_LEN);
   }
 
   /** Tells whether immediate data came with the message. */
   public boolean hasImmediateData() {
-    return (flags & IBV_WC_WITH_IMM) != 0;
+    return (getWorkCompletionFlags() & IBV_WC_WITH_IMM) != 0;
   }
 
   /** Returns the immediate data as its sender gave it, or zero if there is none. */
   public int getImmediateData() {
-    return hasImmediateData() ? Block.networkOrder(immediate) : 0;
+    return hasImmediateData() ? Block.networkOrder(field(immediateAndQueuePair, Abi.COMPLETION_IMMEDIATE)) : 0;
   }
 
   /** Returns the number of the local queue pair. */
   public int getQueuePairNum() {
-    return queuePair;
+    return field(immediateAndQueuePair, Abi.COMPLETION_QUEUE_PAIR);
   }
 
   /** Returns the number of the queue pair that sent a datagram. */
   public int getSrcQueuePair() {
-    return sourceQueuePair;
+    return field(sourceAndFlags, Abi.COMPLETION_SOURCE_QUEUE_PAIR);
   }
 
   /** Returns the local identifier of the port that sent a datagram. */
   public int getSourceLid() {
-    return Short.toUnsignedInt(sourceLid);
+    return Short.toUnsignedInt((short) field(datagram, Abi.COMPLETION_SOURCE_LID));
   }
 
   /** Returns a datagram's service level. */
   public int getServiceLevel() {
-    return serviceLevel;
+    return (byte) field(datagram, Abi.COMPLETION_SERVICE_LEVEL);
   }
 
   /** Returns the driver's own detail on a failure. */
   public int getVendorError() {
-    return vendorError;
+    return field(errorAndLength, Abi.COMPLETION_VENDOR_ERROR);
   }
 
   /** Returns a sum of {@link #IBV_WC_GRH} and {@link #IBV_WC_WITH_IMM}. */
   public int getWorkCompletionFlags() {
-    return flags;
+    return field(sourceAndFlags, Abi.COMPLETION_FLAGS);
   }
 
   /** Returns the index of a datagram's partition key. */
   public short getWorkCompletionQueueIndex() {
-    return partitionIndex;
+    return (short) field(datagram, Abi.COMPLETION_PARTITION_INDEX);
   }
 
   /** Returns a copy, which later polls leave alone. */
@@ -229,9 +227,9 @@ public class WorkCompletion implements Cloneable {
 
   @Override
   public String toString() {
-    String request = "request " + id + " on queue pair " + queuePair;
-    return status == Abi.STATUS_SUCCESS
-        ? request + " succeeded: " + getOpcode() + ", " + byteLength + " bytes"
+    String request = "request " + id + " on queue pair " + getQueuePairNum();
+    return status() == Abi.STATUS_SUCCESS
+        ? request + " succeeded: " + getOpcode() + ", " + getByteLength() + " bytes"
         : request + " ended with " + getStatus() + ". " + getStatus().getExplanation();
   }
 }
