@@ -92,7 +92,7 @@ pub(crate) fn get_optional<T: Resource>(handle: i64) -> Result<Option<Arc<T>>> {
 }
 
 /// Runs `call`, which must neither block nor use `with` again, unless the handle is closed.
-#[inline]
+#[inline(always)]
 pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> Option<R> {
     const { assert!(T::KIND & GUARDED != 0) };
     let _guard = Guard::announce(handle);

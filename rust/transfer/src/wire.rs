@@ -137,7 +137,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds a frame if it fits, and returns the room for its payload.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, frame: Frame, payload_len: usize) -> Option<&mut [u8]> {
         let mut put = |kind, words: &[u64]| {
             let start = self.len + size_of::<Head>() + size_of_val(words);
@@ -153,6 +153,8 @@ impl<'a> Writer<'a> {
             Some(start)
         };
         let start = match frame {
+            // Without the cookie, a packet with 8 bytes fits one of shm0's cache lines.
+            Frame::Message { tag, cookie: 0 } => put(kind::MESSAGE, &[tag]),
             Frame::Message { tag, cookie } => put(kind::MESSAGE, &[tag, cookie]),
             Frame::Offer { tag, cookie, len, source: None } => {
                 put(kind::OFFER, &[tag, cookie, len])
@@ -187,7 +189,7 @@ pub(crate) fn read_grant(packet: &[u8]) -> Result<(Grant, &[u8]), Garbled> {
 }
 
 /// Takes the first frame, with its payload, off `bytes`.
-#[inline]
+#[inline(always)]
 pub(crate) fn read_frame<'a>(bytes: &mut &'a [u8]) -> Result<(Frame, &'a [u8]), Garbled> {
     const CUT: Garbled = Garbled("a frame passes the end of its packet");
     let (head, rest) = Head::read_from_prefix(bytes).map_err(|_| CUT)?;
@@ -199,8 +201,8 @@ pub(crate) fn read_frame<'a>(bytes: &mut &'a [u8]) -> Result<(Frame, &'a [u8]), 
         |address: U64, key: U64| RemoteAddress { address: address.get(), key: key.get() as u32 };
     let done = |cookie: U64, report| Frame::Done { cookie: cookie.get(), report };
     let frame = match (head.kind, words, payload.len()) {
-        (kind::MESSAGE, &[tag, cookie], ..=EAGER) if tag != ANY_TAG => {
-            Frame::Message { tag: tag.get(), cookie: cookie.get() }
+        (kind::MESSAGE, &[tag, ref cookie @ ..], ..=EAGER) if tag != ANY_TAG && cookie.len() <= 1 => {
+            Frame::Message { tag: tag.get(), cookie: cookie.first().map_or(0, |it| it.get()) }
         }
         (kind::OFFER, &[tag, cookie, len, ref source @ ..], 0)
             if tag != ANY_TAG && len > EAGER as u64 =>

@@ -136,7 +136,13 @@ impl Outstanding {
     fn skip(&mut self, count: usize) -> Slices {
         self.first += count as u64;
         let mut slices = Vec::with_capacity(count);
-        self.requests.drain(..count).for_each(|held| held.slices.into_iter().for_each(|it| slices.push(it)));
+        for _ in 0..count {
+            let mut own = self.requests.pop_front().map(|held| held.slices).unwrap_or_default();
+            match own.only() {
+                Some(_) => slices.extend(own.pop()),
+                None => slices.extend(own),
+            }
+        }
         slices.into()
     }
 }

@@ -7,6 +7,7 @@ use super::receive_queue::ReceiveQueue;
 use super::send_queue::SendQueue;
 use super::{Keys, Span, Violation};
 use crate::cm::{EventKind, Report, Reporter};
+use crate::raw::Element;
 use crate::{
     Access, AsyncEventKind, AsyncEvents, CompletionOpcode, QueuePairState, RemoteAddress, ResourceId, Status,
 };
@@ -71,12 +72,27 @@ impl Queues {
     }
 
     /// Completes the claimed receive. `immediate` is in network byte order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deliver(&mut self, opcode: CompletionOpcode, len: usize, immediate: Option<u32>, solicited: bool) {
         if let Some(receive) = self.receives.finish(Status::Success) {
             let (opcode, byte_len) = (opcode.code() as u8, len as u32);
             self.finished.push(Outcome { opcode, byte_len, immediate, solicited, ..receive });
         }
+    }
+
+    /// Places a whole message and completes its receive, if nothing about either is special.
+    #[inline(always)]
+    pub(crate) fn try_deliver(&mut self, message: Span<'_>, solicited: bool) -> Option<()> {
+        let &[Element { address, length, key }] = self.receives.claim().then(|| self.receives.elements())? else {
+            return None;
+        };
+        let room = self.keys.span(key, address, length as usize, Access::LOCAL_WRITE).ok()?;
+        if room.is_file() || room.len() < message.len() {
+            return None;
+        }
+        room.part(0, message.len()).copy_from(message).ok()?;
+        self.deliver(CompletionOpcode::Receive, message.len(), None, solicited);
+        Some(())
     }
 
     /// Fails the claimed receive, if there is one.

@@ -99,7 +99,7 @@ impl ReceiveQueue {
     }
 
     /// Ends the claimed receive, if there is one, as if it had got nothing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&mut self, status: Status) -> Option<Outcome> {
         let receive = std::mem::take(&mut self.is_claimed).then(|| self.posted.pop_front())??;
         Some(Outcome {

@@ -47,6 +47,12 @@ impl<const N: usize> From<[Slice; N]> for Slices {
 }
 
 impl Slices {
+    /// Its slice, if it has just one.
+    #[inline]
+    pub(crate) fn only(&self) -> Option<&Slice> {
+        if let Count::One(slice) = &self.0 { Some(slice) } else { None }
+    }
+
     /// Removes the last slice.
     #[inline]
     pub fn pop(&mut self) -> Option<Slice> {

@@ -57,6 +57,7 @@ impl Rules {
         self.admit_lengths(request, unsafe { request.elements() })
     }
 
+    #[inline(never)]
     fn admit_lengths(
         &self,
         request: &raw::SendRequest,
@@ -81,7 +82,7 @@ impl Rules {
 ///
 /// # Safety
 /// As [`QueuePair::post_send_raw`](super::QueuePair::post_send_raw), and `admit` enforces the queue's limits.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn post_admitted<R: Linked>(
     queue: &(impl Post<R> + ?Sized),
     first: &R,

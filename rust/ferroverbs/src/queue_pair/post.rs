@@ -1,6 +1,7 @@
 //! Posting requests: raw ones, and those that own their memory.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::ptr::null;
 
 use smallvec::SmallVec;
@@ -14,6 +15,37 @@ use crate::raw::{self, Stopped};
 /// Lists up to this long are described on the stack.
 const SHORT_LIST: usize = 32;
 
+/// Which work queue takes a kind of request.
+trait Route: Owning {
+    fn account(queue_pair: &QueuePair) -> &Account;
+
+    /// # Safety
+    /// As [`QueuePair::post_send_raw`].
+    unsafe fn post(queue_pair: &QueuePair, first: &Self::Raw) -> Result<(), Stopped>;
+}
+
+macro_rules! route {
+    ($($request:ty: $account:ident, $post:ident;)+) => {$(
+        impl Route for $request {
+            #[inline(always)]
+            fn account(queue_pair: &QueuePair) -> &Account {
+                &queue_pair.$account
+            }
+
+            #[inline(always)]
+            unsafe fn post(queue_pair: &QueuePair, first: &Self::Raw) -> Result<(), Stopped> {
+                // SAFETY: the caller's promise.
+                unsafe { queue_pair.$post(first) }
+            }
+        }
+    )+};
+}
+
+route! {
+    SendRequest: sends, post_send_raw;
+    ReceiveRequest: receives, post_receive_raw;
+}
+
 impl QueuePair {
     /// Posts one request to the send queue (`ibv_post_send`).
     #[inline(always)]
@@ -21,18 +53,16 @@ impl QueuePair {
         if self.rules.passes_reads {
             request.keep_behind_reads();
         }
-        if let Err(reason) = self.check_destination(&request) {
-            return Err(self.refused(reason, request));
+        match self.check_destination(&request) {
+            Ok(()) => self.post_one(request),
+            Err(reason) => Err(self.refused(reason, request)),
         }
-        // SAFETY: `post_one` describes a request whose slices it then holds until they complete.
-        self.post_one(&self.sends, request, |raw| unsafe { self.post_send_raw(raw) })
     }
 
     /// Posts one buffer to the receive queue (`ibv_post_recv`).
     #[inline(always)]
     pub fn post_receive(&self, request: ReceiveRequest) -> Result<(), Refused<ReceiveRequest>> {
-        // SAFETY: as in `post_send`.
-        self.post_one(&self.receives, request, |raw| unsafe { self.post_receive_raw(raw) })
+        self.post_one(request)
     }
 
     /// Posts a list in one call to the device, and empties it.
@@ -42,18 +72,12 @@ impl QueuePair {
         if self.rules.passes_reads {
             requests.iter_mut().for_each(SendRequest::keep_behind_reads);
         }
-        let describe = |request: &SendRequest| self.check_destination(request).and_then(|()| gather(request.slices(), &self.domain));
-        // SAFETY: `post_list` describes requests whose slices it then holds until they complete.
-        self.post_list(&self.sends, requests, describe, |raw| unsafe { self.post_send_raw(raw) })
+        self.post_list(requests, |request| self.check_destination(request))
     }
 
     /// Posts a list of receives, as [`post_sends`](Self::post_sends) does.
     pub fn post_receives(&self, requests: &mut Vec<ReceiveRequest>) -> Result<(), Refused<()>> {
-        let describe = |request: &ReceiveRequest| gather(request.slices(), &self.domain);
-        // SAFETY: as in `post_sends`.
-        self.post_list(&self.receives, requests, describe, |raw| unsafe {
-            self.post_receive_raw(raw)
-        })
+        self.post_list(requests, |_| Ok(()))
     }
 
     /// Posts a linked list of requests in the C layout. The list is free again when this returns.
@@ -100,50 +124,51 @@ impl QueuePair {
         }
     }
 
-    /// The ledger stays locked across `post`, so that tickets reach the device in their order.
+    /// Nothing here takes the request's address, or drops it on a panic, so that it stays in registers.
     #[inline(always)]
-    fn post_one<R: Owning>(
-        &self,
-        account: &Account,
-        request: R,
-        post: impl FnOnce(&R::Raw) -> Result<(), Stopped>,
-    ) -> Result<(), Refused<R>> {
-        let (one, many);
-        let elements = match request.slices() {
-            [slice] if !slice.is_empty() => {
-                one = describe(slice, &self.domain);
-                one.as_ref().map(std::slice::from_ref)
-            }
-            slices => {
-                many = gather(slices, &self.domain);
-                many.as_deref()
-            }
-        };
+    fn post_one<R: Route>(&self, request: R) -> Result<(), Refused<R>> {
+        match request.slices().only().map(|slice| describe(slice, &self.domain)) {
+            Some(Ok(element)) if element.length > 0 => self.post_described(request, &[element]),
+            _ => self.post_gathered(request),
+        }
+    }
+
+    #[inline(never)]
+    fn post_gathered<R: Route>(&self, request: R) -> Result<(), Refused<R>> {
+        match gather(request.slices(), &self.domain) {
+            Ok(elements) => self.post_described(request, &elements),
+            Err(reason) => Err(self.refused(reason, request)),
+        }
+    }
+
+    /// The ledger stays locked across the post, so that tickets reach the device in their order.
+    #[inline(always)]
+    fn post_described<R: Route>(&self, request: R, elements: &[raw::Element]) -> Result<(), Refused<R>> {
+        let (request, account) = (ManuallyDrop::new(request), R::account(self));
         let mut ledger = account.queue.ledger.lock();
-        let posted = elements.map_err(|reason| *reason).and_then(|elements| {
-            let raw = request.describe(ledger.ticket(account.line, 0), elements, null());
-            post(&raw).map_err(|stopped| stopped.reason)
-        });
+        let raw = request.describe(ledger.ticket(account.line, 0), elements, null());
+        // SAFETY: the ledger then holds the request's slices until they complete.
+        let posted = unsafe { R::post(self, &raw) };
+        let request = ManuallyDrop::into_inner(request);
         match posted {
             Ok(()) => {
                 ledger.hold(account.line, request.into_held());
                 Ok(())
             }
-            Err(reason) => Err(self.refused(reason, request)),
+            Err(stopped) => Err(self.refused(stopped.reason, request)),
         }
     }
 
-    fn post_list<R: Owning>(
+    fn post_list<R: Route>(
         &self,
-        account: &Account,
         requests: &mut Vec<R>,
-        describe: impl Fn(&R) -> Result<Elements, Refusal>,
-        post: impl FnOnce(&R::Raw) -> Result<(), Stopped>,
+        check: impl Fn(&R) -> Result<(), Refusal>,
     ) -> Result<(), Refused<()>> {
+        let account = R::account(self);
         let mut stopped = None;
         let mut elements = SmallVec::<[Elements; SHORT_LIST]>::new();
         for (index, request) in requests.iter().enumerate() {
-            match describe(request) {
+            match check(request).and_then(|()| gather(request.slices(), &self.domain)) {
                 Ok(described) => elements.push(described),
                 Err(reason) => {
                     stopped = Some(Stopped { index, reason });
@@ -164,8 +189,8 @@ impl QueuePair {
             unsafe { first.add(index).write(raw) };
         }
         if count > 0 {
-            // SAFETY: the loop wrote the first request.
-            stopped = post(unsafe { &*first }).err().or(stopped);
+            // SAFETY: the loop wrote the list, and the ledger then holds the slices until they complete.
+            stopped = unsafe { R::post(self, &*first) }.err().or(stopped);
         }
         for request in requests.drain(..stopped.map_or(count, |stopped| stopped.index)) {
             ledger.hold(account.line, request.into_held());

@@ -99,6 +99,7 @@ pub struct SendRequest {
 }
 
 impl SendRequest {
+    #[inline]
     fn new(opcode: Opcode, slices: impl Into<Slices>, remote: RemoteAddress) -> Self {
         let (flags, slices) = (SendFlags::SIGNALED, slices.into());
         Self {
@@ -114,6 +115,7 @@ impl SendRequest {
     }
 
     /// Sends `from` into the peer's next receive.
+    #[inline]
     pub fn send(from: impl Into<Slices>) -> Self {
         Self::new(Opcode::Send, from, RemoteAddress::default())
     }
@@ -124,6 +126,7 @@ impl SendRequest {
     }
 
     /// Writes `from` to the peer's memory.
+    #[inline]
     pub fn write(from: impl Into<Slices>, to: RemoteAddress) -> Self {
         Self::new(Opcode::Write, from, to)
     }
@@ -138,6 +141,7 @@ impl SendRequest {
     }
 
     /// Fills `into` from the peer's memory.
+    #[inline]
     pub fn read(into: impl Into<Slices>, from: RemoteAddress) -> Self {
         Self::new(Opcode::Read, into, from)
     }
@@ -159,11 +163,13 @@ impl SendRequest {
     }
 
     /// Sets the id that comes back in the completion.
+    #[inline]
     pub fn id(self, id: u64) -> Self {
         Self { id, ..self }
     }
 
     /// Replaces the flags. Without `SIGNALED`, the slices come back with a later completion.
+    #[inline]
     pub fn flags(self, flags: SendFlags) -> Self {
         Self { flags, ..self }
     }
@@ -173,12 +179,14 @@ impl SendRequest {
         self.slices
     }
 
+    #[inline]
     pub(super) fn keep_behind_reads(&mut self) {
         if self.opcode != Opcode::Read {
             self.flags |= SendFlags::FENCE;
         }
     }
 
+    #[inline]
     pub(super) fn destination(&self) -> Option<&AddressHandle> {
         self.destination.as_ref()
     }
@@ -194,11 +202,13 @@ pub struct ReceiveRequest {
 
 impl ReceiveRequest {
     /// Receives into `slices`, filling them in order.
+    #[inline]
     pub fn new(slices: impl Into<Slices>) -> Self {
         Self { id: 0, slices: slices.into() }
     }
 
     /// Sets the id that comes back in the completion.
+    #[inline]
     pub fn id(self, id: u64) -> Self {
         Self { id, ..self }
     }
@@ -213,7 +223,7 @@ impl ReceiveRequest {
 pub(crate) trait Owning {
     type Raw;
 
-    fn slices(&self) -> &[Slice];
+    fn slices(&self) -> &Slices;
     fn describe(&self, ticket: u64, elements: &[raw::Element], next: *const Self::Raw)
     -> Self::Raw;
     fn into_held(self) -> Held;
@@ -222,11 +232,11 @@ pub(crate) trait Owning {
 impl Owning for SendRequest {
     type Raw = raw::SendRequest;
 
-    fn slices(&self) -> &[Slice] {
+    fn slices(&self) -> &Slices {
         &self.slices
     }
 
-    #[inline]
+    #[inline(always)]
     fn describe(
         &self,
         ticket: u64,
@@ -267,11 +277,11 @@ impl Owning for SendRequest {
 impl Owning for ReceiveRequest {
     type Raw = raw::ReceiveRequest;
 
-    fn slices(&self) -> &[Slice] {
+    fn slices(&self) -> &Slices {
         &self.slices
     }
 
-    #[inline]
+    #[inline(always)]
     fn describe(
         &self,
         ticket: u64,

@@ -157,7 +157,8 @@ impl ShmLink {
             return self.wind_down(queues, ended);
         }
         let mut moved = self.serve(queues)?;
-        if !queues.sends.is_empty() {
+        // Requests that nobody waits for are settled when no message does either.
+        if queues.sends.awaits_peer() || (!moved && self.requester.can_settle(queues)) {
             moved |= self.requester.settle(queues, false)?;
             moved |= !queues.sends.is_all_issued() && self.requester.issue(queues, self.peer_access())?;
         }
@@ -169,7 +170,7 @@ impl ShmLink {
     }
 
     /// A sender that runs out of patience fails alone: as on InfiniBand, this side carries on.
-    #[inline]
+    #[inline(always)]
     fn serve(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
         if !self.responder.has_request() {
             return Ok(false);
@@ -187,6 +188,7 @@ impl ShmLink {
 
     /// Takes what a peer that has ended or died left behind, and then fails what it never will finish.
     #[cold]
+    #[inline(never)]
     fn wind_down(&mut self, queues: &mut Queues, ended: u32) -> Result<bool, Fault> {
         let gone = self.peer.closed.load(Acquire) != 0 || self.watch.is_none();
         let moved = self.serve(queues)? | self.requester.settle(queues, true)?;

@@ -65,6 +65,12 @@ impl Requester {
         self.requests.learn(consumed).map(|known| self.acknowledged = known)
     }
 
+    /// Whether the oldest request is known to be finished.
+    #[inline]
+    pub(super) fn can_settle(&self, queues: &mut Queues) -> bool {
+        queues.sends.oldest().is_some_and(|oldest| oldest.mark <= self.acknowledged)
+    }
+
     /// Completes what the peer has finished. Unless `thorough`, it asks only if that would show, since
     /// asking makes the peer's next acknowledgement slower.
     #[inline]
@@ -116,11 +122,12 @@ impl Requester {
         if len > WORTH_WAITING {
             return None;
         } else if opcode == Opcode::Write
-            && request.is_alone
+            && self.acknowledged == self.requests.produced()
             && direct.contains(Access::REMOTE_WRITE)
             && let Some((_, target)) = self.windows.find(remote, len, Access::REMOTE_WRITE)
         {
-            return target.place(payload).ok().map(|()| Passage::Done);
+            target.place(payload).ok()?;
+            return Some(if request.is_alone { Passage::Done } else { Passage::Issued { mark: 0 } });
         }
         let remote = if opcode.is_send() { RemoteAddress { address: consumed, key: 0 } } else { remote };
         let header = header(opcode, request.solicited, request.rnr_retry, len, request.immediate, remote);

@@ -91,12 +91,37 @@ impl Responder {
     /// any completion shows, since the receiver may disconnect on seeing a message.
     #[inline]
     pub(super) fn serve(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
-        let served = self.serve_frames(queues);
+        let taken = self.take_short_sends(queues);
+        let served = match taken < SLOTS && self.has_request() {
+            true => self.serve_frames(queues).map(|served| served || taken > 0),
+            false => Ok(taken > 0),
+        };
         self.requests.acknowledge();
         served
     }
 
-    #[inline]
+    /// The usual case, kept apart from all that could be in its way. Returns how many there were.
+    #[inline(always)]
+    fn take_short_sends(&mut self, queues: &mut Queues) -> usize {
+        if self.deaf || self.starved.is_some() || self.server.done > 0 {
+            return 0;
+        }
+        let mut taken = 0;
+        while taken < SLOTS
+            && let Ok(Some((header, message))) = self.requests.peek()
+            && u32::from(header.opcode) == Opcode::Send.code()
+            && header.len == header.total
+            && message.len() <= LARGEST_SMALL
+            && queues.try_deliver(message, header.flags & SOLICITED != 0).is_some()
+        {
+            self.peer_consumed = header.address;
+            self.requests.advance();
+            taken += 1;
+        }
+        taken
+    }
+
+    #[inline(never)]
     fn serve_frames(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
         for served in 0..SLOTS {
             let Some((header, payload)) = self.requests.peek()?.filter(|_| !self.deaf) else {

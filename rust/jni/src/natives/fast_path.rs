@@ -45,18 +45,24 @@ pub(crate) fn take_failure() -> Option<Failure> {
     LAST_FAILURE.take()
 }
 
+/// The failure is made in here, so that the fast path needs no room for one.
 #[cold]
-fn fail(failure: impl Into<Failure>) -> i32 {
-    LAST_FAILURE.set(Some(failure.into()));
+#[inline(never)]
+fn fail_with(failure: impl FnOnce() -> Failure) -> i32 {
+    LAST_FAILURE.set(Some(failure()));
     FAILED
 }
 
-#[inline]
+fn fail(error: ferroverbs::Error) -> i32 {
+    fail_with(|| error.into())
+}
+
+#[inline(always)]
 fn run<T: Resource>(handle: i64, call: impl FnOnce(&T) -> i32) -> i32 {
     match catch_unwind(AssertUnwindSafe(|| handles::with(handle, call))) {
         Ok(Some(result)) => result,
-        Ok(None) => fail(Failure::Closed(T::NAME)),
-        Err(payload) => fail(Failure::from_panic(&*payload)),
+        Ok(None) => fail_with(|| Failure::Closed(T::NAME)),
+        Err(payload) => fail_with(move || Failure::from_panic(&*payload)),
     }
 }
 
@@ -79,14 +85,14 @@ unsafe fn post(kind: i32, queue: i64, list: i64) -> i32 {
             PLAIN_SENDS => run(queue, |it: &QueuePair| {
                 outcome(it.queue_pair.post_send_raw(&*(list as *const _)))
             }),
-            CHECKED_SENDS => run(queue, |it: &QueuePair| post_copy(it, list as *const _)),
+            CHECKED_SENDS => run(queue, |it: &QueuePair| post_checked(it, list as *const _)),
             RECEIVES => run(queue, |it: &QueuePair| {
                 outcome(it.queue_pair.post_receive_raw(&*(list as *const _)))
             }),
             SHARED_RECEIVES => run(queue, |it: &SharedReceiveQueue| {
                 outcome(it.post_receive_raw(&*(list as *const _)))
             }),
-            _ => fail(Failure::Argument("the list is of no known kind".into())),
+            _ => fail_with(|| Failure::Argument("the list is of no known kind".into())),
         }
     }
 }
@@ -148,6 +154,29 @@ impl FastPathNativeInterface for FastPathAPI {
     ) -> i32 {
         let when = if solicited_only { Notify::Solicited } else { Notify::Next };
         run(queue, |it: &CompletionQueue| it.arm(when).map_or_else(fail, |()| 0))
+    }
+}
+
+/// As `post_copy`, and quicker for the usual case: one inline request of one element.
+///
+/// # Safety
+/// `first` is as the module describes.
+#[inline(never)]
+unsafe fn post_checked(target: &QueuePair, first: *const raw::SendRequest) -> i32 {
+    // SAFETY: the caller's promise. What is posted is a copy, which leads only to the checked element.
+    unsafe {
+        let mut request = first.read_volatile();
+        if request.next.is_null()
+            && request.element_count == 1
+            && target.queue_pair.kind() == QueuePairType::Reliable
+        {
+            let (element, ranges) = (request.elements.read_volatile(), target.domain.ranges.read());
+            if ranges.cover(&element) {
+                request.elements = &element;
+                return outcome(target.queue_pair.post_send_raw(&request));
+            }
+        }
+        post_copy(target, first)
     }
 }
 

@@ -52,7 +52,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(operation: Operation, peer: Option<&Arc<Identity>>, buffer: Buffer) -> Self {
         let size = buffer.len() as u64;
         Self {

@@ -13,7 +13,7 @@ use crate::{
 
 impl Engine {
     /// Enters a request in the table, and fails it at once if `start` refuses.
-    #[inline]
+    #[inline(always)]
     fn start(
         &mut self,
         entry: Entry,

@@ -101,6 +101,7 @@ impl Traffic {
         Ok(())
     }
 
+    #[inline(never)]
     fn obey(
         &mut self,
         control: Frame,

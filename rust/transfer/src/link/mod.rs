@@ -24,6 +24,9 @@ pub(crate) use queues::{MOST_COMPLETIONS, MOST_ELEMENTS, Queues, WorkId};
 use crate::engine::Common;
 use crate::{Error, ErrorKind, Result};
 
+/// Receives are posted again after the next send, so as not to delay an answer, or once so many are due.
+const REPOST_BATCH: usize = 8;
+
 /// What is known of a peer for as long as anything refers to it.
 #[derive(Debug)]
 pub(crate) struct Identity {
@@ -145,14 +148,16 @@ impl Link {
     #[inline]
     pub(crate) fn flush(&mut self, common: &mut Common) -> Result<()> {
         let Self { queues, traffic: Traffic { credits, outbox, mover, lender, .. }, .. } = self;
-        credits.free_slots(queues.repost()?);
+        credits.free_slots(queues.repost(REPOST_BATCH)?);
         match self.phase {
             Phase::Greeting if self.is_caller && outbox.owes_greeting => {}
             Phase::Connecting | Phase::Greeting | Phase::SayingFarewell => return Ok(()),
             Phase::Open | Phase::Closing => {}
         }
         lender.lend(outbox, common)?;
-        mover.issue(queues, outbox, common)?;
+        if mover.has_jobs() {
+            mover.issue(queues, outbox, common)?;
+        }
         outbox.pack(queues, credits, common);
         if self.phase == Phase::Closing
             && !outbox.has_control()
@@ -162,7 +167,10 @@ impl Link {
             queues.push_farewell();
             self.phase = Phase::SayingFarewell;
         }
-        queues.submit()
+        if queues.submit()? {
+            credits.free_slots(queues.repost(1)?);
+        }
+        Ok(())
     }
 
     #[cold]

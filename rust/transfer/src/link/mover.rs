@@ -141,6 +141,11 @@ impl Mover {
     }
 
     #[inline]
+    pub(crate) fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
+    #[inline(never)]
     pub(crate) fn issue(
         &mut self,
         queues: &mut Queues,
@@ -186,7 +191,7 @@ impl Mover {
     }
 
     /// A flight has completed. That is the oldest, except that Soft-iWARP lets a write pass a read.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn land(
         &mut self,
         work_id: u64,

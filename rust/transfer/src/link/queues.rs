@@ -75,8 +75,9 @@ pub(crate) struct Queues {
     outgoing: Vec<Slice>,
     sent: u64,
     retired: u64,
-    /// What the next `submit` posts. Each request's elements follow those of the one before.
+    /// The next `submit` posts the first `count`. Each one's elements follow those of the one before.
     requests: Vec<raw::SendRequest>,
+    count: usize,
     elements: Vec<Element>,
     described: usize,
     data_requests: u64,
@@ -131,6 +132,7 @@ impl Queues {
             sent: 0,
             retired: 0,
             requests: Vec::new(),
+            count: 0,
             elements: Vec::new(),
             described: 0,
             data_requests: 0,
@@ -161,9 +163,12 @@ impl Queues {
         &bytes_of(&mut self.incoming[(self.received - 1) % SLOTS])[..len.min(PACKET)]
     }
 
-    /// Posts again the receives of the packets that were read, and returns how many.
+    /// Posts again the receives of the packets that were read, if there are `least`. Returns how many.
     #[inline]
-    pub(crate) fn repost(&mut self) -> Result<u32> {
+    pub(crate) fn repost(&mut self, least: usize) -> Result<u32> {
+        if self.received - self.reposted < least {
+            return Ok(0);
+        }
         let due = std::mem::replace(&mut self.reposted, self.received)..self.received;
         due.clone().try_for_each(|count| self.post_receive(count % SLOTS))?;
         Ok(due.len() as u32)
@@ -240,23 +245,22 @@ impl Queues {
     #[inline]
     fn push(&mut self, id: u64, opcode: Opcode, flags: SendFlags, remote: RemoteAddress) {
         let first = std::mem::replace(&mut self.described, self.elements.len());
-        let mut request = raw::SendRequest {
-            id,
-            element_count: (self.described - first) as u32,
-            opcode: opcode.code(),
-            flags: flags.bits(),
-            ..Default::default()
-        };
+        if self.count == self.requests.len() {
+            self.requests.push(raw::SendRequest::default());
+        }
+        let request = &mut self.requests[self.count];
+        (request.id, request.element_count) = (id, (self.described - first) as u32);
+        (request.opcode, request.flags) = (opcode.code(), flags.bits());
         request.target.memory = MemoryTarget { address: remote.address, key: remote.key };
-        self.requests.push(request);
+        self.count += 1;
     }
 
-    /// Posts all that was added, as one list.
+    /// Posts all that was added, as one list, and returns whether there was any.
     #[inline]
-    pub(crate) fn submit(&mut self) -> Result<()> {
-        let (count, first) = (self.requests.len(), self.requests.as_mut_ptr());
+    pub(crate) fn submit(&mut self) -> Result<bool> {
+        let (count, first) = (std::mem::take(&mut self.count), self.requests.as_mut_ptr());
         if count == 0 {
-            return Ok(());
+            return Ok(false);
         }
         let mut elements = self.elements.as_ptr();
         // SAFETY: the requests are linked only to each other and to their own elements, whose memory
@@ -270,9 +274,8 @@ impl Queues {
             }
             self.queue_pair.post_send_raw(&*first)
         };
-        self.requests.clear();
         self.elements.clear();
         self.described = 0;
-        posted.map_err(refused)
+        posted.map(|()| true).map_err(refused)
     }
 }
