@@ -126,8 +126,9 @@ pub(crate) fn tcp_latency(side: &Side) -> Result<()> {
 }
 
 /// An operation is one write of `size` bytes.
-pub(crate) fn tcp_stream(side: &Side) -> Result<()> {
+pub(crate) fn tcp_stream(side: &Side, blocking: bool) -> Result<()> {
     let (mut socket, mut bytes) = (connect(side)?, vec![1; side.size.max(1 << 20)]);
+    socket.0.set_nonblocking(!blocking)?;
     if side.is_server {
         while socket.read(&mut bytes)? > 0 {}
         return Ok(());

@@ -33,6 +33,7 @@ mod device;
 mod domain;
 mod engine;
 mod error;
+mod fifo;
 #[cfg(feature = "hardware")]
 mod hardware;
 mod lock;

@@ -105,7 +105,7 @@ impl SharedReceiveQueue {
         });
         match posted {
             Ok(()) => {
-                ledger.hold(request.into_held());
+                request.move_to(ledger.hold());
                 Ok(())
             }
             Err(reason) => Err(Refused { reason, request, device: self.domain().context().name() }),

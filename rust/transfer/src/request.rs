@@ -152,17 +152,9 @@ impl Request {
     #[inline]
     pub fn finish(mut self) -> Outcome {
         self.is_disowned = true;
-        let taken = self.worker.core().wait(None, |engine| self.take(engine));
-        taken.expect("the wait has no limit")
-    }
-
-    #[inline]
-    fn take(&self, engine: &mut Engine) -> Option<Outcome> {
-        let outcome = engine.common.table[self.id]
-            .is_finished
-            .then(|| self.worker.take_outcome(engine, self.id))?;
-        engine.common.disown(self.id, Owner::Nobody);
-        Some(outcome)
+        let mut engine = self.worker.core().lock();
+        engine.wait_until(None, |engine| engine.common.table[self.id].is_finished);
+        self.worker.take_outcome(&mut engine, self.id)
     }
 
     /// Fails it, if it is a receive that has not matched or nothing of it is posted. Returns whether so.
@@ -177,18 +169,17 @@ impl Request {
 }
 
 impl Worker {
-    #[inline]
+    /// The request has finished, and has no owner afterwards.
+    #[inline(always)]
     pub(crate) fn take_outcome(&self, engine: &mut Engine, request: RequestId) -> Outcome {
         let entry = &mut engine.common.table[request];
-        let completion = Completion {
-            buffer: std::mem::take(&mut entry.buffer),
-            len: entry.size,
-            tag: entry.tag,
-            peer: entry.peer.clone().map(|identity| self.peer(identity)),
-            attachment: entry.attachment,
-            status: entry.message_status(),
-        };
-        match entry.failure() {
+        let (error, status) = (entry.failure(), entry.message_status());
+        let (len, tag, attachment) = (entry.size, entry.tag, entry.attachment);
+        let peer = if entry.has_ended() { entry.peer.take() } else { entry.peer.clone() };
+        let (buffer, peer) = (std::mem::take(&mut entry.buffer), peer.map(|identity| self.peer(identity)));
+        engine.common.disown(request, Owner::Nobody);
+        let completion = Completion { buffer, len, tag, peer, attachment, status };
+        match error {
             None => Ok(completion),
             Some(error) => Err(Box::new(Failed { error, completion })),
         }
@@ -200,11 +191,12 @@ impl Future for Request {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
         let mut engine = self.worker.core().lock();
-        let Some(outcome) = self.take(&mut engine) else {
+        if !engine.common.table[self.id].is_finished {
             let replaced = engine.common.table[self.id].waker.replace(context.waker().clone());
             drop((engine, replaced));
             return Poll::Pending;
-        };
+        }
+        let outcome = self.worker.take_outcome(&mut engine, self.id);
         drop(engine);
         self.is_disowned = true;
         Poll::Ready(outcome)

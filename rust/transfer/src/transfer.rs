@@ -5,6 +5,9 @@ use crate::options::Limits;
 use crate::plan::Planner;
 use crate::{Access, Buffer, Direction, Id, Layout, RemoteRegion, Result, Strategy, invalid};
 
+/// Above this, the time to plan no longer shows.
+const SMALL_PIECE: u64 = 4096;
+
 /// The particulars of a put or get. By default the whole buffer goes with the start of the remote
 /// region, and no id is delivered. `Send` and `Sync`.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +68,21 @@ impl Transfer {
     #[must_use]
     pub fn exclusive(self) -> Self {
         Self { exclusive: true, ..self }
+    }
+
+    /// Whether it is sound, and so simple that it needs no plan.
+    #[inline]
+    pub(crate) fn is_one_small_piece(&self, direction: Direction, buffer: &Buffer, region: &RemoteRegion, limits: &Limits) -> bool {
+        let (size, rules) = (buffer.len() as u64, limits.rules(direction, buffer));
+        let has_rights = match direction {
+            Direction::Put => region.access().contains(Access::REMOTE_WRITE),
+            Direction::Get => region.access().contains(Access::REMOTE_READ) && buffer.is_writable(),
+        };
+        matches!(self, Self { local: None, remote: None, forced: None, .. })
+            && rules.registered
+            && (1..=rules.chunk.min(SMALL_PIECE)).contains(&size)
+            && self.displacement.saturating_add(size) <= region.size()
+            && has_rights
     }
 
     /// Checks everything, and returns the planner and the number of bytes.

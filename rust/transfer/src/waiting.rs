@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, Result};
 /// About as long as it takes to sleep and be woken.
 const SPIN: Duration = Duration::from_micros(50);
 /// Reading the clock on every turn would show in the latency.
-const TURNS_PER_GLANCE: u32 = 16;
+const TURNS_PER_GLANCE: u32 = 64;
 
 pub(crate) struct Core {
     state: Mutex<State>,
@@ -77,48 +77,58 @@ impl Core {
 
     /// Drives the engine until `ready` gives something, or time is up. It is driven at least once.
     #[inline]
-    pub(crate) fn wait<T>(
-        &self,
-        timeout: Option<Duration>,
-        mut ready: impl FnMut(&mut Engine) -> Option<T>,
-    ) -> Option<T> {
-        let mut locked = self.lock();
-        let mut found = ready(&mut locked);
-        let (mut clock, mut busy) = (None, false);
-        for turn in (0..TURNS_PER_GLANCE).cycle() {
-            if found.is_some() {
-                break;
-            }
-            busy |= locked.progress();
-            found = ready(&mut locked);
-            if found.is_some() || timeout == Some(Duration::ZERO) {
-                break;
-            } else if turn + 1 < TURNS_PER_GLANCE {
-                continue;
-            }
-            let now = Instant::now();
-            let (start, idle_since) = clock.get_or_insert((now, now));
-            let left = timeout.map(|timeout| timeout.saturating_sub(now - *start));
-            if left == Some(Duration::ZERO) {
-                break;
-            } else if std::mem::take(&mut busy) {
-                *idle_since = now;
-            }
-            // Waking others lets go of the lock, so what this thread waits for may have come meanwhile.
-            locked.publish();
-            found = ready(&mut locked);
-            if found.is_none() && now - *idle_since >= SPIN {
-                locked.sleep(left);
-            } else {
-                MutexGuard::bump(&mut locked.state);
-            }
-            found = found.or_else(|| ready(&mut locked));
-        }
+    pub(crate) fn wait<T>(&self, timeout: Option<Duration>, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+        let mut found = None;
+        self.lock().wait_until(timeout, |engine| {
+            found = ready(engine);
+            found.is_some()
+        });
         found
     }
 }
 
 impl Locked<'_> {
+    /// As `Core::wait`, for a caller that then takes its result with the lock still held.
+    #[inline]
+    pub(crate) fn wait_until(&mut self, timeout: Option<Duration>, mut ready: impl FnMut(&mut Engine) -> bool) -> bool {
+        ready(self) || self.drive_until(timeout, ready)
+    }
+
+    #[inline]
+    fn drive_until(&mut self, timeout: Option<Duration>, mut ready: impl FnMut(&mut Engine) -> bool) -> bool {
+        let (mut clock, mut busy) = (None, false);
+        loop {
+            for _ in 0..TURNS_PER_GLANCE {
+                busy |= self.progress();
+                if ready(self) {
+                    return true;
+                } else if timeout == Some(Duration::ZERO) {
+                    return false;
+                }
+            }
+            let now = Instant::now();
+            let (start, idle_since) = clock.get_or_insert((now, now));
+            let left = timeout.map(|timeout| timeout.saturating_sub(now - *start));
+            if left == Some(Duration::ZERO) {
+                return false;
+            } else if std::mem::take(&mut busy) {
+                *idle_since = now;
+            }
+            // Waking others lets go of the lock, so what this thread waits for may have come meanwhile.
+            self.publish();
+            if ready(self) {
+                return true;
+            } else if now - *idle_since >= SPIN {
+                self.sleep(left);
+            } else {
+                MutexGuard::bump(&mut self.state);
+            }
+            if ready(self) {
+                return true;
+            }
+        }
+    }
+
     /// Has the descriptor become ready for any news. Returns false if there was some just now.
     pub(crate) fn arm(&mut self) -> bool {
         let _ = rustix::io::read(&self.core.bell, &mut [0; 8]);
@@ -156,9 +166,15 @@ impl Locked<'_> {
 
     #[inline]
     fn publish(&mut self) {
-        if !std::mem::take(&mut self.common.has_news) {
-            return;
-        } else if std::mem::take(&mut self.state.is_armed) {
+        let has_news = std::mem::take(&mut self.common.has_news);
+        if has_news && (self.state.is_armed || !self.common.wakers.is_empty()) {
+            self.wake();
+        }
+    }
+
+    #[inline(never)]
+    fn wake(&mut self) {
+        if std::mem::take(&mut self.state.is_armed) {
             // This fails only when the counter is full, and then it is raised already.
             let _ = rustix::io::write(&self.core.bell, &1u64.to_ne_bytes());
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ferroverbs::{Context, ProtectionDomain};
 
-use crate::engine::{Engine, GREETING_INTERVAL, Owner};
+use crate::engine::{Arrived, Engine, GREETING_INTERVAL};
 use crate::link::Identity;
 use crate::options::Limits;
 use crate::space::{self, Space};
@@ -146,13 +146,13 @@ impl Worker {
         from: Option<&Identity>,
         timeout: Option<Duration>,
     ) -> Result<Option<Notice>> {
-        let arrived = self.wait_for(from, timeout, |engine| engine.take_notice(from))?;
-        Ok(arrived.map(|it| Notice {
-            kind: it.kind,
-            id: it.id,
-            peer: self.peer(it.peer),
-            error: it.error,
-        }))
+        let mut engine = self.core().lock();
+        let is_decided = |engine: &mut Engine| engine.find_notice(from).is_some() || engine.check_source(from).is_err();
+        engine.wait_until(timeout, is_decided);
+        let Some(Arrived { kind, id, peer, error, .. }) = engine.take_notice(from) else {
+            return engine.check_source(from).map(|()| None);
+        };
+        Ok(Some(Notice { kind, id, peer: self.peer(peer), error }))
     }
 
     /// Does what work there is, without waiting, and returns whether there was any.
@@ -170,7 +170,6 @@ impl Worker {
         for _ in 0..most {
             let Some(request) = engine.common.finished.pop_front() else { break };
             into.push(self.take_outcome(&mut engine, request));
-            engine.common.disown(request, Owner::Nobody);
         }
         busy
     }

@@ -3,12 +3,12 @@
 //! The device sees a ticket in place of the user's id. From the top, its bits are: 1, which raw
 //! requests leave clear; whether the queue is shared; 22 for the queue; 40 for the request.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Completion, CompletionOpcode, Status};
+use super::{Completion, Status};
+use crate::fifo::Fifo;
 use crate::{AddressHandle, Slices, raw};
 
 const TICKET: u64 = 1 << 63;
@@ -19,24 +19,28 @@ const REQUEST_MASK: u64 = (1 << REQUEST_BITS) - 1;
 const SLOT_BITS: u32 = 24;
 
 /// What one request owns.
+#[derive(Default)]
 pub(crate) struct Held {
     pub(crate) id: u64,
-    pub(crate) opcode: CompletionOpcode,
+    /// A `CompletionOpcode::code`.
+    pub(crate) opcode: u32,
     pub(crate) slices: Slices,
-    pub(crate) _destination: Option<AddressHandle>,
+    pub(crate) destination: Option<AddressHandle>,
 }
 
 impl Held {
+    /// Leaves it empty.
     #[inline(always)]
-    fn complete(self, raw: &raw::Completion, earlier: Slices) -> Completion {
+    fn complete(&mut self, raw: &raw::Completion, earlier: Slices) -> Completion {
         // Drivers leave the opcode of a failed request undefined.
-        let opcode =
-            if raw.status == Status::Success.code() { raw.opcode } else { self.opcode.code() };
-        Completion {
-            raw: raw::Completion { id: self.id, opcode, ..*raw },
-            slices: self.slices,
-            earlier,
-        }
+        let opcode = if raw.status == Status::Success.code() { raw.opcode } else { self.opcode };
+        Completion { slices: self.release(), raw: raw::Completion { id: self.id, opcode, ..*raw }, earlier }
+    }
+
+    #[inline(always)]
+    fn release(&mut self) -> Slices {
+        self.destination = None;
+        std::mem::take(&mut self.slices)
     }
 }
 
@@ -49,7 +53,7 @@ pub(crate) struct Line(usize);
 struct Outstanding {
     /// The number of the first. It runs on when a line is reused, so old tickets match nothing.
     first: u64,
-    requests: VecDeque<Held>,
+    requests: Fifo<Held>,
 }
 
 /// The requests that will complete on one completion queue.
@@ -58,6 +62,8 @@ pub(crate) struct Ledger {
     lines: Vec<Outstanding>,
     free: Vec<Line>,
     shared: Vec<(u64, Weak<Mutex<SharedLedger>>)>,
+    /// Holds a request that is of no line, while it is completed.
+    stray: Held,
 }
 
 impl Ledger {
@@ -73,10 +79,11 @@ impl Ledger {
     }
 
     /// Empties a line, so that its completions are dropped if they still come.
-    pub(crate) fn reclaim(&mut self, line: Line) -> VecDeque<Held> {
+    pub(crate) fn reclaim(&mut self, line: Line) -> Vec<Held> {
         let outstanding = &mut self.lines[line.0];
         outstanding.first += outstanding.requests.len() as u64;
-        std::mem::take(&mut outstanding.requests)
+        let mut requests = std::mem::take(&mut outstanding.requests);
+        std::iter::from_fn(|| requests.pop().map(std::mem::take)).collect()
     }
 
     /// Learns of a shared receive queue whose requests may complete here.
@@ -93,9 +100,10 @@ impl Ledger {
         TICKET | (line.0 as u64) << REQUEST_BITS | number & REQUEST_MASK
     }
 
+    /// The empty place for the request with the next ticket.
     #[inline(always)]
-    pub(crate) fn hold(&mut self, line: Line, held: Held) {
-        self.lines[line.0].requests.push_back(held);
+    pub(crate) fn hold(&mut self, line: Line) -> &mut Held {
+        self.lines[line.0].requests.push()
     }
 
     /// `None` if the request's queue is gone, and has returned its slices already.
@@ -108,7 +116,7 @@ impl Ledger {
                 skipped if skipped < line.requests.len() => line.skip(skipped),
                 _ => return None,
             };
-            let held = line.requests.pop_front()?;
+            let held = line.requests.pop()?;
             line.first += 1;
             (held, earlier)
         } else {
@@ -119,14 +127,15 @@ impl Ledger {
 
     /// A raw request, which holds nothing, or one of a shared queue.
     #[inline(never)]
-    fn find_elsewhere(&self, raw: &raw::Completion) -> Option<Held> {
-        if raw.id & TICKET == 0 {
-            let opcode = CompletionOpcode::from_code(raw.opcode).unwrap_or(CompletionOpcode::Send);
-            return Some(Held { id: raw.id, opcode, slices: Slices::default(), _destination: None });
-        }
-        let queue = (raw.id & !(TICKET | SHARED)) >> SLOT_BITS;
-        let (_, shared) = self.shared.iter().find(|(name, _)| *name == queue)?;
-        shared.upgrade()?.lock().take(raw.id)
+    fn find_elsewhere(&mut self, raw: &raw::Completion) -> Option<&mut Held> {
+        self.stray = if raw.id & TICKET == 0 {
+            Held { id: raw.id, opcode: raw.opcode, ..Held::default() }
+        } else {
+            let queue = (raw.id & !(TICKET | SHARED)) >> SLOT_BITS;
+            let (_, shared) = self.shared.iter().find(|(name, _)| *name == queue)?;
+            shared.upgrade()?.lock().take(raw.id)?
+        };
+        Some(&mut self.stray)
     }
 }
 
@@ -137,11 +146,7 @@ impl Outstanding {
         self.first += count as u64;
         let mut slices = Vec::with_capacity(count);
         for _ in 0..count {
-            let mut own = self.requests.pop_front().map(|held| held.slices).unwrap_or_default();
-            match own.only() {
-                Some(_) => slices.extend(own.pop()),
-                None => slices.extend(own),
-            }
+            self.requests.pop().map(Held::release).unwrap_or_default().move_to(&mut slices);
         }
         slices.into()
     }
@@ -165,11 +170,13 @@ impl SharedLedger {
         TICKET | SHARED | name << SLOT_BITS | slot as u64
     }
 
-    pub(crate) fn hold(&mut self, held: Held) {
-        match self.free.pop() {
-            Some(slot) => self.slots[slot] = Some(held),
-            None => self.slots.push(Some(held)),
-        }
+    /// The empty place for the request with the next ticket.
+    pub(crate) fn hold(&mut self) -> &mut Held {
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        self.slots[slot].insert(Held::default())
     }
 
     fn take(&mut self, ticket: u64) -> Option<Held> {

@@ -25,7 +25,6 @@ pub(crate) struct Brief<'a> {
     /// In network byte order.
     pub(crate) immediate: u32,
     pub(crate) remote: RemoteAddress,
-    /// It is not a file's.
     pub(crate) payload: Span<'a>,
     /// Whether every earlier request is complete.
     pub(crate) is_alone: bool,

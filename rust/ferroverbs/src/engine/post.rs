@@ -77,7 +77,7 @@ impl State {
             solicited: flags.contains(SendFlags::SOLICITED),
             immediate: posted.immediate,
             remote,
-            payload: payload.ok().filter(|payload| !payload.is_file())?,
+            payload: payload.ok()?.in_memory()?,
             is_alone: sends.is_empty(),
             rnr_retry: terms.rnr_retry,
         };

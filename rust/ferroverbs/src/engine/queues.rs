@@ -86,8 +86,8 @@ impl Queues {
         let &[Element { address, length, key }] = self.receives.claim().then(|| self.receives.elements())? else {
             return None;
         };
-        let room = self.keys.span(key, address, length as usize, Access::LOCAL_WRITE).ok()?;
-        if room.is_file() || room.len() < message.len() {
+        let room = self.keys.span(key, address, length as usize, Access::LOCAL_WRITE).ok()?.in_memory()?;
+        if room.len() < message.len() {
             return None;
         }
         room.part(0, message.len()).copy_from(message).ok()?;

@@ -1,39 +1,48 @@
 //! The receive queue: posted buffers, and the one that is being filled.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use super::QueuePair;
 use super::finished::{Origin, Outcome};
 use super::shared_queue::SharedQueue;
+use crate::fifo::Fifo;
 use crate::raw::Element;
 use crate::{CompletionOpcode, Status};
 
-/// Nearly every receive has one element, which it then holds in place.
+#[derive(Default)]
 pub(super) struct Receive {
     id: u64,
-    elements: Elements,
-}
-
-enum Elements {
-    One(Element),
-    Other(Box<[Element]>),
+    /// Nearly every receive has one element. Otherwise they are in `list`.
+    only: Option<Element>,
+    list: Vec<Element>,
 }
 
 impl Receive {
     #[inline]
-    pub(super) fn new(id: u64, elements: &[Element]) -> Self {
-        let elements = match *elements {
-            [one] => Elements::One(one),
-            _ => Elements::Other(elements.into()),
-        };
-        Self { id, elements }
+    pub(super) fn set(&mut self, id: u64, elements: &[Element]) {
+        self.id = id;
+        if let [only] = *elements {
+            self.only = Some(only);
+        } else {
+            self.only = None;
+            elements.clone_into(&mut self.list);
+        }
+    }
+
+    #[inline]
+    pub(super) fn copy_to(&self, other: &mut Self) {
+        other.set(self.id, self.elements());
+    }
+
+    #[inline]
+    fn elements(&self) -> &[Element] {
+        self.only.as_ref().map_or(&self.list, std::slice::from_ref)
     }
 }
 
 pub(crate) struct ReceiveQueue {
     /// With a shared queue, this holds only the one that was taken from there.
-    posted: VecDeque<Receive>,
+    posted: Fifo<Receive>,
     shared: Option<(Arc<SharedQueue>, Weak<QueuePair>)>,
     /// Whether the first is being filled.
     is_claimed: bool,
@@ -43,7 +52,7 @@ pub(crate) struct ReceiveQueue {
 
 impl ReceiveQueue {
     pub(super) fn new(shared: Option<(Arc<SharedQueue>, Weak<QueuePair>)>) -> Self {
-        Self { posted: VecDeque::new(), shared, is_claimed: false, starved: false }
+        Self { posted: Fifo::default(), shared, is_claimed: false, starved: false }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -52,7 +61,7 @@ impl ReceiveQueue {
 
     #[inline]
     pub(super) fn push(&mut self, id: u64, elements: &[Element]) {
-        self.posted.push_back(Receive::new(id, elements));
+        self.posted.push().set(id, elements);
     }
 
     /// Makes sure that a receive is being filled, if any is posted. If none is, the link is driven
@@ -69,7 +78,7 @@ impl ReceiveQueue {
     #[inline(never)]
     fn take_shared(&mut self) {
         if let Some((shared, queue_pair)) = &self.shared {
-            self.posted.extend(shared.take(queue_pair));
+            shared.take(&mut self.posted, queue_pair);
         }
     }
 
@@ -82,11 +91,7 @@ impl ReceiveQueue {
     /// The claimed receive's memory.
     #[inline]
     pub(crate) fn elements(&self) -> &[Element] {
-        match self.posted.front().map(|receive| &receive.elements) {
-            Some(Elements::One(one)) => std::slice::from_ref(one),
-            Some(Elements::Other(elements)) => elements,
-            None => &[],
-        }
+        self.posted.front().map_or(&[], Receive::elements)
     }
 
     /// How many bytes the claimed receive holds.
@@ -101,7 +106,7 @@ impl ReceiveQueue {
     /// Ends the claimed receive, if there is one, as if it had got nothing.
     #[inline(always)]
     pub(super) fn finish(&mut self, status: Status) -> Option<Outcome> {
-        let receive = std::mem::take(&mut self.is_claimed).then(|| self.posted.pop_front())??;
+        let receive = std::mem::take(&mut self.is_claimed).then(|| self.posted.pop())??;
         Some(Outcome {
             id: receive.id,
             status: status.code() as u8,

@@ -1,11 +1,11 @@
 //! The send queue: requests wait, are issued in order, and complete in order.
 #![allow(unsafe_code)]
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::finished::{Finished, Origin, Outcome};
 use super::{Keys, MAX_MESSAGE, Span, Violation};
+use crate::fifo::Fifo;
 use crate::raw::{self, Element, Linked};
 use crate::{Access, Opcode, RemoteAddress, SendFlags, Status};
 
@@ -27,10 +27,9 @@ pub(crate) struct Request {
     inline: Vec<u8>,
 }
 
-impl Request {
-    #[cold]
-    fn blank() -> Box<Self> {
-        Box::new(Self {
+impl Default for Request {
+    fn default() -> Self {
+        Self {
             id: 0,
             opcode: Opcode::Send,
             flags: SendFlags::empty(),
@@ -42,9 +41,11 @@ impl Request {
             mark: 0,
             elements: Vec::new(),
             inline: Vec::new(),
-        })
+        }
     }
+}
 
+impl Request {
     /// # Safety
     /// The elements can be read.
     #[inline]
@@ -132,10 +133,7 @@ impl Opcode {
 }
 
 pub(crate) struct SendQueue {
-    requests: VecDeque<Box<Request>>,
-    /// Finished requests, whose vectors are used again so that posting does not allocate.
-    #[expect(clippy::vec_box, reason = "they move to and from `requests` as pointers")]
-    spare: Vec<Box<Request>>,
+    requests: Fifo<Request>,
     /// How many at the front the link has issued whole.
     issued: usize,
     /// How many of those are reads or atomic operations.
@@ -153,8 +151,7 @@ pub(crate) struct SendQueue {
 impl SendQueue {
     pub(super) fn new(signal_all: bool) -> Self {
         Self {
-            requests: VecDeque::new(),
-            spare: Vec::new(),
+            requests: Fifo::default(),
             issued: 0,
             fetching: 0,
             signaled: 0,
@@ -199,11 +196,10 @@ impl SendQueue {
 
     #[inline(always)]
     fn append(&mut self, id: u64, opcode: Opcode, flags: SendFlags) -> &mut Request {
-        let mut request = self.spare.pop().unwrap_or_else(Request::blank);
-        (request.id, request.opcode, request.flags) = (id, opcode, flags);
         self.signaled += usize::from(self.is_signaled(flags));
-        self.requests.push_back(request);
-        self.requests.back_mut().expect("it was just pushed")
+        let request = self.requests.push();
+        (request.id, request.opcode, request.flags) = (id, opcode, flags);
+        request
     }
 
     #[inline]
@@ -257,7 +253,7 @@ impl SendQueue {
     /// The request from `next` has left whole.
     #[inline]
     pub(crate) fn mark_issued(&mut self) {
-        self.fetching += usize::from(self.requests[self.issued].opcode.fetches());
+        self.fetching += usize::from(self.requests.get_mut(self.issued).is_some_and(|it| it.opcode.fetches()));
         self.issued += 1;
     }
 
@@ -275,20 +271,18 @@ impl SendQueue {
     /// The oldest request, if it is issued.
     #[inline]
     pub(crate) fn oldest(&mut self) -> Option<&mut Request> {
-        self.requests.front_mut().filter(|_| self.issued > 0).map(|request| &mut **request)
+        self.requests.get_mut(0).filter(|_| self.issued > 0)
     }
 
     #[inline(always)]
     pub(super) fn retire(&mut self, status: Status, finished: &mut Finished) {
-        let Some(request) = self.requests.pop_front() else { return };
-        let Request { id, opcode, flags, len, .. } = *request;
+        let Some(&mut Request { id, opcode, flags, len, .. }) = self.requests.pop() else { return };
         if self.issued > 0 {
             self.issued -= 1;
             self.fetching -= usize::from(opcode.fetches());
         }
         self.signaled -= usize::from(self.is_signaled(flags));
         self.report(id, opcode, flags, len, status, finished);
-        self.spare.push(request);
     }
 
     /// Accounts for a request that has ended, and that is not in the queue.

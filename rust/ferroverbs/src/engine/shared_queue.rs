@@ -1,11 +1,12 @@
 //! Shared receive queues.
 #![allow(unsafe_code)]
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use super::QueuePair;
 use super::receive_queue::Receive;
+use crate::fifo::Fifo;
 use crate::lock::Lock;
 use crate::provider::{self, Post};
 use crate::raw::{self, Linked, Stopped};
@@ -20,7 +21,7 @@ pub(super) struct SharedQueue {
 }
 
 struct State {
-    posted: VecDeque<Receive>,
+    posted: Fifo<Receive>,
     attributes: SharedReceiveQueueAttributes,
     /// The queue pairs that hold a message back for want of a receive, by address.
     starved: HashMap<usize, Weak<QueuePair>>,
@@ -34,22 +35,22 @@ impl SharedQueue {
         events: &Arc<AsyncEvents>,
     ) -> Arc<Self> {
         let attributes = SharedReceiveQueueAttributes { depth, elements, limit: 0 };
-        let state = State { posted: VecDeque::new(), attributes, starved: HashMap::new() };
+        let state = State { posted: Fifo::default(), attributes, starved: HashMap::new() };
         Arc::new(Self { id, events: Arc::clone(events), state: Lock::new(state) })
     }
 
-    /// Takes the oldest receive. If there is none, `taker` is woken by the next post.
-    pub(super) fn take(&self, taker: &Weak<QueuePair>) -> Option<Receive> {
+    /// Moves the oldest receive. If there is none, `taker` is woken by the next post.
+    pub(super) fn take(&self, into: &mut Fifo<Receive>, taker: &Weak<QueuePair>) {
         let mut state = self.state.lock();
-        let Some(receive) = state.posted.pop_front() else {
+        let Some(receive) = state.posted.pop() else {
             state.starved.entry(taker.as_ptr() as usize).or_insert_with(|| taker.clone());
-            return None;
+            return;
         };
+        receive.copy_to(into.push());
         if state.posted.len() < state.attributes.limit as usize {
             state.attributes.limit = 0;
             self.events.raise(AsyncEventKind::SharedQueueLimitReached, self.id, None);
         }
-        Some(receive)
     }
 }
 
@@ -62,7 +63,7 @@ impl Post<raw::ReceiveRequest> for Arc<SharedQueue> {
                 return Err(Stopped { index, reason: Refusal::QueueFull });
             }
             // SAFETY: as above.
-            state.posted.push_back(Receive::new(request.id, unsafe { request.elements() }));
+            state.posted.push().set(request.id, unsafe { request.elements() });
             Ok(())
         });
         let starved: Vec<_> =

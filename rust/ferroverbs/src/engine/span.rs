@@ -75,7 +75,13 @@ impl<'a> Span<'a> {
         self.file.is_some()
     }
 
-    #[inline]
+    /// Itself, unless it is a file's. The compiler then knows that too, and drops the other case.
+    #[inline(always)]
+    pub(crate) fn in_memory(&self) -> Option<Self> {
+        self.file.is_none().then_some(Self { start: self.start, len: self.len, file: None })
+    }
+
+    #[inline(always)]
     pub(crate) fn part(self, offset: usize, len: usize) -> Self {
         assert!(offset <= self.len && len <= self.len - offset, "range outside its span");
         let file = self.file.map(|(file, start)| (file, start + offset as u64));

@@ -53,6 +53,21 @@ impl Slices {
         if let Count::One(slice) = &self.0 { Some(slice) } else { None }
     }
 
+    /// Its slices, unless it has just one.
+    #[inline]
+    pub(crate) fn several(&self) -> &[Slice] {
+        if let Count::Many(slices) = &self.0 { slices } else { &[] }
+    }
+
+    #[inline]
+    pub(crate) fn move_to(self, all: &mut Vec<Slice>) {
+        match self.0 {
+            Count::None => {}
+            Count::One(slice) => all.push(slice),
+            Count::Many(mut slices) => all.append(&mut slices),
+        }
+    }
+
     /// Removes the last slice.
     #[inline]
     pub fn pop(&mut self) -> Option<Slice> {

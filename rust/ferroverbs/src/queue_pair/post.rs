@@ -124,39 +124,38 @@ impl QueuePair {
         }
     }
 
-    /// Nothing here takes the request's address, or drops it on a panic, so that it stays in registers.
+    /// The ledger stays locked across the post, so that tickets reach the device in their order. Nothing
+    /// here passes the request's address on, or drops it on a panic, so that it stays in registers.
     #[inline(always)]
     fn post_one<R: Route>(&self, request: R) -> Result<(), Refused<R>> {
-        match request.slices().only().map(|slice| describe(slice, &self.domain)) {
-            Some(Ok(element)) if element.length > 0 => self.post_described(request, &[element]),
-            _ => self.post_gathered(request),
-        }
-    }
-
-    #[inline(never)]
-    fn post_gathered<R: Route>(&self, request: R) -> Result<(), Refused<R>> {
-        match gather(request.slices(), &self.domain) {
-            Ok(elements) => self.post_described(request, &elements),
-            Err(reason) => Err(self.refused(reason, request)),
-        }
-    }
-
-    /// The ledger stays locked across the post, so that tickets reach the device in their order.
-    #[inline(always)]
-    fn post_described<R: Route>(&self, request: R, elements: &[raw::Element]) -> Result<(), Refused<R>> {
         let (request, account) = (ManuallyDrop::new(request), R::account(self));
-        let mut ledger = account.queue.ledger.lock();
-        let raw = request.describe(ledger.ticket(account.line, 0), elements, null());
-        // SAFETY: the ledger then holds the request's slices until they complete.
-        let posted = unsafe { R::post(self, &raw) };
-        let request = ManuallyDrop::into_inner(request);
-        match posted {
-            Ok(()) => {
-                ledger.hold(account.line, request.into_held());
-                Ok(())
+        let (one, several);
+        let elements = match request.slices().only().map(|slice| describe(slice, &self.domain)) {
+            Some(Ok(element)) => {
+                one = [element];
+                Ok(&one[..usize::from(element.length > 0)])
             }
-            Err(stopped) => Err(self.refused(stopped.reason, request)),
-        }
+            Some(Err(reason)) => Err(reason),
+            None => {
+                several = gather(request.slices().several(), &self.domain);
+                several.as_deref().map_err(|reason| *reason)
+            }
+        };
+        let reason = match elements {
+            Ok(elements) => {
+                let mut ledger = account.queue.ledger.lock();
+                let raw = request.describe(ledger.ticket(account.line, 0), elements, null());
+                // SAFETY: the ledger then holds the request's slices until they complete.
+                let Err(stopped) = (unsafe { R::post(self, &raw) }) else {
+                    let place = ledger.hold(account.line);
+                    ManuallyDrop::into_inner(request).move_to(place);
+                    return Ok(());
+                };
+                stopped.reason
+            }
+            Err(reason) => reason,
+        };
+        Err(self.refused(reason, ManuallyDrop::into_inner(request)))
     }
 
     fn post_list<R: Route>(
@@ -193,7 +192,7 @@ impl QueuePair {
             stopped = unsafe { R::post(self, &*first) }.err().or(stopped);
         }
         for request in requests.drain(..stopped.map_or(count, |stopped| stopped.index)) {
-            ledger.hold(account.line, request.into_held());
+            request.move_to(ledger.hold(account.line));
         }
         stopped.map_or(Ok(()), |stopped| Err(self.refused(stopped.reason, ())))
     }

@@ -1,5 +1,7 @@
 //! Requests that own their memory.
 
+use std::mem::{forget, replace};
+
 use smallvec::SmallVec;
 
 use super::Refusal;
@@ -226,7 +228,7 @@ pub(crate) trait Owning {
     fn slices(&self) -> &Slices;
     fn describe(&self, ticket: u64, elements: &[raw::Element], next: *const Self::Raw)
     -> Self::Raw;
-    fn into_held(self) -> Held;
+    fn move_to(self, empty: &mut Held);
 }
 
 impl Owning for SendRequest {
@@ -267,10 +269,11 @@ impl Owning for SendRequest {
         raw
     }
 
-    #[inline]
-    fn into_held(self) -> Held {
+    #[inline(always)]
+    fn move_to(self, empty: &mut Held) {
         let Self { id, opcode, slices, destination, .. } = self;
-        Held { id, opcode: opcode.completion(), slices, _destination: destination }
+        // Dropping what is empty anyway would only cost a look at it.
+        forget(replace(empty, Held { id, opcode: opcode.completion().code(), slices, destination }));
     }
 }
 
@@ -296,14 +299,10 @@ impl Owning for ReceiveRequest {
         }
     }
 
-    #[inline]
-    fn into_held(self) -> Held {
-        Held {
-            id: self.id,
-            opcode: CompletionOpcode::Receive,
-            slices: self.slices,
-            _destination: None,
-        }
+    #[inline(always)]
+    fn move_to(self, empty: &mut Held) {
+        let (Self { id, slices }, opcode) = (self, CompletionOpcode::Receive.code());
+        forget(replace(empty, Held { id, opcode, slices, destination: None }));
     }
 }
 

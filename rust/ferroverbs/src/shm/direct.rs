@@ -38,7 +38,7 @@ impl Window {
         unsafe { AtomicU64::from_ptr(self.mapping.at(0, 8).cast()) }.load(Ordering::Relaxed) == LIVE
     }
 
-    #[inline]
+    #[inline(always)]
     fn span(&self, address: u64, len: usize, needed: Access) -> Option<Span<'_>> {
         let offset = address.checked_sub(self.offer.address)?;
         let allowed = offset.checked_add(len as u64)? <= self.offer.len
@@ -72,7 +72,7 @@ impl Windows {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(
         &self,
         at: RemoteAddress,

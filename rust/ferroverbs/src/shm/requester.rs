@@ -117,7 +117,7 @@ impl Requester {
     /// `consumed` is how many of the peer's frames this side has consumed.
     #[inline]
     pub(super) fn shortcut(&mut self, request: &Brief<'_>, direct: Access, consumed: u64) -> Option<Passage> {
-        let &Brief { opcode, payload, remote, .. } = request;
+        let (&Brief { opcode, remote, .. }, payload) = (request, request.payload.in_memory()?);
         let len = payload.len();
         if len > WORTH_WAITING {
             return None;
@@ -131,7 +131,7 @@ impl Requester {
         }
         let remote = if opcode.is_send() { RemoteAddress { address: consumed, key: 0 } } else { remote };
         let header = header(opcode, request.solicited, request.rnr_retry, len, request.immediate, remote);
-        let pushed = self.requests.push(header, len, |room| room.copy_from(payload).map_err(|_| Corrupt));
+        let pushed = self.requests.push(header, len, #[inline(always)] |room| room.copy_from(payload).map_err(|_| Corrupt));
         pushed.ok()?.then(|| Passage::Issued { mark: self.requests.produced() })
     }
 

@@ -45,7 +45,6 @@ impl Engine {
         remote: &RemoteRegion,
         transfer: &Transfer,
     ) -> RequestId {
-        let planned = transfer.plan(direction, &buffer, remote, &self.common.limits);
         let operation = if direction == Direction::Put { Operation::Put } else { Operation::Get };
         let mut entry = Entry::new(operation, Some(peer), buffer);
         let start = remote.start.offset(transfer.displacement);
@@ -54,10 +53,15 @@ impl Engine {
             (transfer.remote_id.is_some(), Some(start.address));
         entry.flags.set(Flags::EXCLUSIVE, transfer.exclusive);
         self.start(entry, |engine, request| {
-            let ((planner, size), entry) = (planned?, &mut engine.common.table[request]);
-            (entry.size, entry.remaining) = (size, size);
-            let job = Job::new(request, Errand::Transfer, start, size, planner);
-            open_link(&mut engine.seats, peer)?.traffic.mover.push(job);
+            let (entry, limits) = (&mut engine.common.table[request], &engine.common.limits);
+            let is_hop = transfer.is_one_small_piece(direction, &entry.buffer, remote, limits)
+                && open_link(&mut engine.seats, peer)?.try_hop(request, entry, start);
+            if !is_hop {
+                let (planner, size) = transfer.plan(direction, &entry.buffer, remote, limits)?;
+                (entry.size, entry.remaining) = (size, size);
+                let job = Job::new(request, Errand::Transfer, start, size, planner);
+                open_link(&mut engine.seats, peer)?.traffic.mover.push(job);
+            }
             engine.flush(peer.index);
             Ok(())
         })
@@ -153,7 +157,9 @@ impl Engine {
             Seat::Linked(link) if link.peer.serial == peer.serial => {
                 link.traffic.held -= 1;
                 free_credit(link);
-                self.flush(peer.index);
+                if link.traffic.has_news() {
+                    self.flush(peer.index);
+                }
             }
             Seat::Left { peer: own, held } if own.serial == peer.serial => {
                 let held = *held - 1;
@@ -170,10 +176,17 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn take_notice(&mut self, from: Option<&Identity>) -> Option<Arrived> {
+    pub(crate) fn find_notice(&self, from: Option<&Identity>) -> Option<usize> {
         let fits = |notice: &Arrived| from.is_none_or(|peer| peer.serial == notice.peer.serial);
-        let notices = &mut self.common.notices;
-        let notice = notices.iter().position(fits).and_then(|index| notices.remove(index))?;
+        self.common.notices.iter().position(fits)
+    }
+
+    #[inline]
+    pub(crate) fn take_notice(&mut self, from: Option<&Identity>) -> Option<Arrived> {
+        let notice = match self.find_notice(from)? {
+            0 => self.common.notices.pop_front(),
+            index => self.common.notices.remove(index),
+        }?;
         if notice.kind.is_remote() {
             self.release(&notice.peer, |link| link.traffic.credits.free_notice());
         }

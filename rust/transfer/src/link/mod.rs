@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use credits::Credits;
-use ferroverbs::{Status, raw};
+use ferroverbs::{RemoteAddress, Status, raw};
 pub(crate) use inbox::{Unexpected, deliver};
 use lender::Lender;
 use mover::Mover;
@@ -21,8 +21,8 @@ use outbox::Outbox;
 use queues::Purpose;
 pub(crate) use queues::{MOST_COMPLETIONS, MOST_ELEMENTS, Queues, WorkId};
 
-use crate::engine::Common;
-use crate::{Error, ErrorKind, Result};
+use crate::engine::{Common, Entry};
+use crate::{Error, ErrorKind, RequestId, Result};
 
 /// Receives are posted again after the next send, so as not to delay an answer, or once so many are due.
 const REPOST_BATCH: usize = 8;
@@ -85,6 +85,14 @@ pub(crate) struct Traffic {
     pub(crate) held: usize,
 }
 
+impl Traffic {
+    /// Whether taking something that the peer sent has left anything to tell it.
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        self.credits.is_due() || self.outbox.has_control() || self.mover.has_jobs()
+    }
+}
+
 impl Link {
     pub(crate) fn new(
         queues: Queues,
@@ -142,6 +150,13 @@ impl Link {
             Purpose::Farewell => return Err(self.peer.closed()),
         }
         Ok(())
+    }
+
+    /// Adds a put or get of the entry's whole buffer to the next flush, unless it would pass another.
+    #[inline]
+    pub(crate) fn try_hop(&mut self, request: RequestId, entry: &mut Entry, remote: RemoteAddress) -> bool {
+        let Traffic { mover, outbox, .. } = &mut self.traffic;
+        mover.try_hop(request, entry, remote, &mut self.queues, outbox)
     }
 
     /// Posts all that can be posted. An error ends the link.

@@ -11,6 +11,10 @@ record Tcp(Track track, Report report) {
   private static final int MIB = 1 << 20;
   private static final int LIST = 32;
 
+  private static List<Contestant> rawStreams(int size) {
+    return List.of(rust(DEVICE, "tcp-stream", size), rust(DEVICE, "tcp-blocking-stream", size));
+  }
+
   void latency() throws Exception {
     List<Contestant> ucx = Contestant.ucx(DEVICE, "tag_lat", 8, 30_000);
     Contestant raw = rust(DEVICE, "tcp-latency", 8);
@@ -29,13 +33,13 @@ record Tcp(Track track, Report report) {
 
   void rate() throws Exception {
     List<Contestant> ucx = Contestant.ucx(DEVICE, "tag_bw", 8, 80_000);
-    Contestant raw = rust(DEVICE, "tcp-stream", 8 * LIST);
+    List<Contestant> raw = rawStreams(8 * LIST);
     Contestant nio = java(DEVICE, "nio-stream", 8 * LIST);
     Contestant java = java(DEVICE, "send-stream", 8);
     track.race(raw, java, nio, ucx);
 
     report.heading("tcp0: 8 B sends, in lists of 32", "M/s");
-    double limit = report.line("raw TCP, a write for each list", track.of(raw).millionsPerSecond(LIST)).median();
+    double limit = report.line("raw TCP, a write for each list", track.fastestOf(raw).millionsPerSecond(LIST)).median();
     report.line("Java NIO, a write for each list", track.of(nio).millionsPerSecond(LIST));
     report.line("UCX", track.fastestOf(ucx).millionsPerSecond(1));
     report.atLeast(report.line("Java", track.of(java).millionsPerSecond(1)), 0.7, "raw TCP", limit);
@@ -43,14 +47,14 @@ record Tcp(Track track, Report report) {
 
   void bulk() throws Exception {
     List<Contestant> ucx = Contestant.ucx(DEVICE, "tag_bw", MIB, 1500);
-    Contestant raw = rust(DEVICE, "tcp-stream", MIB);
+    List<Contestant> raw = rawStreams(MIB);
     Contestant nio = java(DEVICE, "nio-stream", MIB);
     Contestant java = java(DEVICE, "write-stream", MIB);
     Contestant checked = java.with("FERROVERBS_TCP_CRC=on");
     track.race(raw, java, checked, nio, ucx);
 
     report.heading("tcp0: 1 MiB write", "GB/s");
-    double limit = report.line("raw TCP", track.of(raw).gigabytesPerSecond(MIB)).median();
+    double limit = report.line("raw TCP", track.fastestOf(raw).gigabytesPerSecond(MIB)).median();
     report.line("Java NIO", track.of(nio).gigabytesPerSecond(MIB));
     report.line("UCX, tagged", track.fastestOf(ucx).gigabytesPerSecond(MIB));
     report.atLeast(report.line("Java", track.of(java).gigabytesPerSecond(MIB)), 0.85, "raw TCP", limit);

@@ -41,6 +41,8 @@ final class Driver {
   /** About as long as it takes to sleep and be woken. */
   private static final long SPIN_NANOS = 50_000;
 
+  private static final int TURNS_PER_GLANCE = 16;
+
   final ReentrantLock lock = new ReentrantLock();
 
   /** Holds an order on its way down, or reports on their way up. */
@@ -134,21 +136,32 @@ final class Driver {
 
   /** Drives the worker until the step gives something, or time is up. */
   <T> T await(long nanos, Step<T> step) throws IOException {
-    long start = System.nanoTime();
-    for (long now = start, idleSince = start; ; now = System.nanoTime()) {
+    // Reading the clock would show in the latency, so the first turns go without.
+    long start = 0;
+    long idleSince = 0;
+    boolean busy = false;
+    for (long turn = 1; ; turn++) {
       lock.lock();
       try {
         T found = step.run();
         if (found == null && !isClosed() && collect() >= 0) {
-          idleSince = now;
+          busy = true;
           found = step.run();
         }
-        if (found != null || now - start >= nanos) {
+        if (found != null || nanos == 0) {
           return found;
-        } else if (Thread.currentThread().isInterrupted()) {
-          throw new InterruptedIOException("the wait for a transfer was interrupted");
-        } else if (now - idleSince >= SPIN_NANOS && !requests.hasDue()) {
-          sleep(nanos - (now - start));
+        } else if (turn % TURNS_PER_GLANCE == 0) {
+          long now = System.nanoTime();
+          start = turn == TURNS_PER_GLANCE ? now : start;
+          idleSince = busy || turn == TURNS_PER_GLANCE ? now : idleSince;
+          busy = false;
+          if (now - start >= nanos) {
+            return null;
+          } else if (Thread.currentThread().isInterrupted()) {
+            throw new InterruptedIOException("the wait for a transfer was interrupted");
+          } else if (now - idleSince >= SPIN_NANOS && !requests.hasDue()) {
+            sleep(nanos - (now - start));
+          }
         }
       } finally {
         release();
