@@ -9,7 +9,7 @@ mod signal;
 pub(crate) use acceptor::Acceptor;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
-pub(crate) use reactor::{Reactor, Watch};
+pub(crate) use reactor::{Deadline, Reactor, Watch};
 pub(crate) use signal::Signal;
 
 /// A number that a peer cannot predict.

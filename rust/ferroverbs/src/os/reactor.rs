@@ -18,6 +18,7 @@ use super::Signal;
 const TIMERS_CHANGED: u64 = 0;
 
 type Timer = Box<dyn FnOnce() + Send>;
+type TimerKey = (Instant, u64);
 
 /// Callbacks run with none of its locks held, may be spurious, and must not block.
 pub(crate) struct Reactor {
@@ -25,7 +26,7 @@ pub(crate) struct Reactor {
     timers_changed: Signal,
     next_token: AtomicU64,
     callbacks: Mutex<HashMap<u64, Arc<dyn Fn() + Send + Sync>>>,
-    timers: Mutex<BTreeMap<(Instant, u64), Timer>>,
+    timers: Mutex<BTreeMap<TimerKey, Timer>>,
 }
 
 impl Reactor {
@@ -68,14 +69,49 @@ impl Reactor {
         Ok(watch)
     }
 
+    /// Calls `callback` while `source` is readable, until it fails. A descriptor that has broken
+    /// stays ready, and would keep this thread spinning.
+    #[cfg(any(test, feature = "hardware"))]
+    pub(crate) fn watch_until_broken(
+        &'static self,
+        source: Arc<dyn AsFd + Send + Sync>,
+        callback: impl Fn() -> crate::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        let shared = Arc::new(Mutex::new(None));
+        let (own, mut watch) = (Arc::clone(&shared), shared.lock());
+        *watch = Some(self.watch(source, move || {
+            if let Err(cause) = callback() {
+                tracing::error!("{cause}");
+                own.lock().take();
+            }
+        })?);
+        Ok(())
+    }
+
+    /// The callback is kept until it is due, so a long delay wants a `deadline`.
     pub(crate) fn after(&self, delay: Duration, callback: impl FnOnce() + Send + 'static) {
-        let Some(due) = Instant::now().checked_add(delay) else { return };
+        self.schedule(delay, Box::new(callback));
+    }
+
+    /// Calls `callback` after `delay`, unless the result is dropped before.
+    pub(crate) fn deadline(
+        &'static self,
+        delay: Duration,
+        callback: impl FnOnce() + Send + 'static,
+    ) -> Deadline {
+        Deadline { reactor: self, key: self.schedule(delay, Box::new(callback)) }
+    }
+
+    /// `None` for a delay that never ends.
+    fn schedule(&self, delay: Duration, timer: Timer) -> Option<TimerKey> {
+        let due = Instant::now().checked_add(delay)?;
         let key = (due, self.next_token.fetch_add(1, Ordering::Relaxed));
         let mut timers = self.timers.lock();
-        timers.insert(key, Box::new(callback));
+        timers.insert(key, timer);
         if timers.first_key_value().is_some_and(|(first, _)| *first == key) {
             self.timers_changed.raise();
         }
+        Some(key)
     }
 
     /// Lets a spinning thread run the callbacks that are ready, as the reactor may have no core.
@@ -124,6 +160,20 @@ impl Reactor {
     }
 }
 
+/// A timer's place in the reactor. A callback that has begun may outlast it.
+#[must_use]
+pub(crate) struct Deadline {
+    reactor: &'static Reactor,
+    key: Option<TimerKey>,
+}
+
+impl Drop for Deadline {
+    fn drop(&mut self) {
+        let timer = self.key.and_then(|key| self.reactor.timers.lock().remove(&key));
+        drop(timer);
+    }
+}
+
 /// A descriptor's place in the reactor. A callback that has begun may outlast it.
 pub(crate) struct Watch {
     reactor: &'static Reactor,
@@ -145,5 +195,34 @@ impl Drop for Watch {
         let _ = epoll::delete(&self.reactor.epoll, self.source.as_fd());
         let callback = self.reactor.callbacks.lock().remove(&self.token);
         drop(callback);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{RecvTimeoutError::Disconnected, channel};
+
+    use super::*;
+    use crate::Error;
+
+    const PATIENCE: Duration = Duration::from_secs(20);
+
+    #[test]
+    fn a_deadline_that_is_dropped_lets_go_of_its_callback() {
+        let (sender, called) = channel();
+        drop(Reactor::get().unwrap().deadline(2 * PATIENCE, move || sender.send(()).unwrap()));
+        assert_eq!(called.recv_timeout(PATIENCE), Err(Disconnected));
+    }
+
+    #[test]
+    fn a_descriptor_that_has_broken_is_left_alone() {
+        let ((sender, called), ready) = (channel(), Signal::new().unwrap());
+        ready.raise();
+        let fail = move || {
+            sender.send(()).unwrap();
+            Err(Error::system("read", rustix::io::Errno::IO))
+        };
+        Reactor::get().unwrap().watch_until_broken(Arc::new(ready), fail).unwrap();
+        assert_eq!([(); 2].map(|()| called.recv_timeout(PATIENCE)), [Ok(()), Err(Disconnected)]);
     }
 }

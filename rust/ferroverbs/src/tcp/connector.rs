@@ -19,7 +19,7 @@ use super::{NAME, linger, socket};
 use crate::cm::{ConnectionParameters, EventKind, NO_LISTENER, REJECTED_BY_PEER, Report, Reporter};
 use crate::engine::{MAX_READ_DEPTH, Managed};
 use crate::error::During;
-use crate::os::Watch;
+use crate::os::{Deadline, Watch};
 use crate::provider::{self, QueuePairPlan};
 use crate::{Context, Error, ErrorKind, Result};
 
@@ -57,6 +57,7 @@ enum Role {
 
 struct Call {
     watch: Watch,
+    _deadline: Deadline,
     socket: Arc<Socket>,
     parameters: ConnectionParameters,
     /// `None` until TCP has connected, and the request has left.
@@ -115,9 +116,10 @@ impl Id {
         });
         match watched {
             Ok(watch) => {
-                let parameters = parameters.clone();
-                state.role = Role::Calling(Call { watch, socket, parameters, reply: None });
-                queue_pair.reactor.after(self.options.peer_timeout, self.callback(Self::time_out));
+                let (parameters, time_out) = (parameters.clone(), self.callback(Self::time_out));
+                let _deadline = queue_pair.reactor.deadline(self.options.peer_timeout, time_out);
+                state.role =
+                    Role::Calling(Call { watch, _deadline, socket, parameters, reply: None });
             }
             Err(cause) => {
                 drop(socket);

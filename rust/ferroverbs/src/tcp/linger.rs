@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::event::epoll::EventFlags;
 use socket2::Socket;
 
-use crate::os::{Reactor, Watch};
+use crate::os::{Deadline, Reactor, Watch};
 
 struct Closing {
     socket: Arc<Socket>,
@@ -21,20 +21,27 @@ struct Closing {
     peer_has_closed: bool,
     /// Its callback owns this, so dropping it closes the socket.
     watch: Option<Watch>,
+    deadline: Option<Deadline>,
 }
 
 /// Sends `last_words`, and then discards what comes until the peer closes too, or `patience` is up.
 pub(super) fn close(socket: Arc<Socket>, last_words: Vec<u8>, patience: Duration) {
     let Ok(reactor) = Reactor::get() else { return };
-    let closing = Closing { socket, unsent: Some(last_words), peer_has_closed: false, watch: None };
+    let closing = Closing {
+        socket,
+        unsent: Some(last_words),
+        peer_has_closed: false,
+        watch: None,
+        deadline: None,
+    };
     let shared = Arc::new(Mutex::new(closing));
     let (owner, weak) = (Arc::clone(&shared), Arc::downgrade(&shared));
     let mut closing = shared.lock();
     closing.watch = reactor.watch(closing.socket.clone(), move || owner.lock().advance()).ok();
     closing.advance();
     if closing.watch.is_some() {
-        reactor
-            .after(patience, move || weak.upgrade().iter().for_each(|it| it.lock().watch = None));
+        let give_up = move || weak.upgrade().iter().for_each(|it| it.lock().watch = None);
+        closing.deadline = Some(reactor.deadline(patience, give_up));
     }
 }
 

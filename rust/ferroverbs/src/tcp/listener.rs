@@ -13,7 +13,7 @@ use socket2::Socket;
 
 use super::handshake::{self, Awaited, NO_MARKERS};
 use super::socket::ip_address;
-use crate::os::{Acceptor, Reactor, Watch};
+use crate::os::{Acceptor, Deadline, Reactor, Watch};
 
 /// The most clients that are neither accepted nor rejected. Further ones push out those that have
 /// not greeted within `GRACE`, or else wait in the kernel's backlog.
@@ -48,6 +48,7 @@ struct Lobby {
 
 struct Silent {
     _watch: Watch,
+    _deadline: Deadline,
     socket: Arc<Socket>,
     peer: SocketAddr,
     request: Awaited,
@@ -126,11 +127,11 @@ impl Lobby {
         let mut silent = self.silent.lock();
         let watch = self.reactor.watch(socket.clone(), callback(Self::hear))?;
         let (request, seat) = (Awaited::new(Role::Initiator), Arc::clone(&self.seats));
+        let _deadline = self.reactor.deadline(self.deadline, callback(Self::expire));
         silent.insert(
             number,
-            Silent { _watch: watch, socket, peer, request, seat, since: Instant::now() },
+            Silent { _watch: watch, _deadline, socket, peer, request, seat, since: Instant::now() },
         );
-        self.reactor.after(self.deadline, callback(Self::expire));
         Ok(())
     }
 
