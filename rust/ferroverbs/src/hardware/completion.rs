@@ -1,7 +1,6 @@
 //! Completion queues and channels on an adapter.
 
 use std::ffi::c_void;
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -10,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rdma_sys as sys;
 
 use super::domain::explain_pinning;
-use super::{Descriptor, Native, check, released};
-use crate::{Error, Notify, ResourceId, Result, provider, raw};
+use super::{Descriptor, Native, check, nothing_yet, released};
+use crate::{Error, Notify, ResourceId, Result, Status, provider, raw};
 
 pub(super) struct Channel {
     native: Native<sys::ibv_comp_channel>,
@@ -47,17 +46,7 @@ impl provider::Channel for Channel {
                 return Ok(Some(id));
             }
         }
-        match io::Error::last_os_error() {
-            cause
-                if matches!(
-                    cause.kind(),
-                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                ) =>
-            {
-                Ok(None)
-            }
-            cause => Err(Error::system("wait for a completion", cause)),
-        }
+        nothing_yet("wait for a completion")
     }
 }
 
@@ -131,7 +120,11 @@ impl provider::CompletionQueue for CompletionQueue {
             0 if self.tag.overflowed.load(Ordering::Relaxed) => {
                 Err(Error::overflow(self.capacity()))
             }
-            polled @ 0.. => Ok(polled as usize),
+            polled @ 0.. => {
+                let failed = |it: &&mut raw::Completion| it.status != Status::Success.code();
+                into.iter_mut().take(polled as usize).filter(failed).for_each(clear_invalid_fields);
+                Ok(polled as usize)
+            }
             // The number is the driver's own, and need not be an error number.
             _ => Err(Error::system("poll", rustix::io::Errno::IO)),
         }
@@ -145,9 +138,49 @@ impl provider::CompletionQueue for CompletionQueue {
     }
 }
 
+/// After a failure only four fields are valid, and drivers leave an earlier completion's in the others.
+/// The opcode stays, since most get that right.
+#[cold]
+fn clear_invalid_fields(failed: &mut raw::Completion) {
+    let raw::Completion { id, status, queue_pair, vendor_error, opcode, .. } = *failed;
+    *failed =
+        raw::Completion { id, status, queue_pair, vendor_error, opcode, ..Default::default() };
+}
+
 impl Drop for CompletionQueue {
     fn drop(&mut self) {
         // SAFETY: its queue pairs keep it alive, so none is left, and its events are acknowledged.
         released("destroy completion queue", unsafe { sys::ibv_destroy_cq(self.native.get()) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::ManuallyDrop;
+    use std::ptr::NonNull;
+
+    use super::*;
+    use crate::hardware::blank;
+
+    /// A driver that writes no more than the manual page promises.
+    unsafe extern "C" fn flush_one(_: *mut sys::ibv_cq, _: i32, into: *mut sys::ibv_wc) -> i32 {
+        // SAFETY: the caller has room for one.
+        unsafe { ((*into).wr_id, (*into).status) = (7, Status::Flushed.code()) };
+        1
+    }
+
+    #[test]
+    fn a_failed_completion_shows_nothing_of_an_earlier_one() {
+        // SAFETY: both are plain data.
+        let (mut context, mut native): (sys::ibv_context, sys::ibv_cq) =
+            unsafe { (blank(), blank()) };
+        context.ops.poll_cq = Some(flush_one);
+        native.context = &raw mut context;
+        let tag = Arc::new(Tag { id: ResourceId::next(), overflowed: false.into() });
+        let queue =
+            ManuallyDrop::new(CompletionQueue { native: Native(NonNull::from(&mut native)), tag });
+        let mut polled = [raw::Completion { byte_len: 8, flags: u32::MAX, ..Default::default() }];
+        assert_eq!(provider::CompletionQueue::poll(&*queue, &mut polled).unwrap(), 1);
+        assert_eq!((polled[0].id, polled[0].byte_len, polled[0].flags), (7, 0, 0));
     }
 }

@@ -8,9 +8,9 @@ use rdma_sys as sys;
 
 use super::completion::{Channel, CompletionQueue, Tag};
 use super::domain::Domain;
-use super::{Descriptor, Native, blank, check, manager};
+use super::{Descriptor, Native, blank, check, manager, nothing_yet};
 use crate::error::During;
-use crate::os::{Reactor, Watch};
+use crate::os::Reactor;
 use crate::provider::{self, own};
 use crate::{
     AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, DeviceAttributes, Gid, LinkLayer, Mtu,
@@ -57,7 +57,6 @@ pub(crate) fn device_names() -> Vec<String> {
 pub(crate) struct Device {
     context: Native<sys::ibv_context>,
     attributes: DeviceAttributes,
-    _events: Watch,
 }
 
 impl Device {
@@ -68,15 +67,13 @@ impl Device {
         // SAFETY: the context, and so its descriptor, stays open for good.
         let descriptor = unsafe { Descriptor::new(OPEN, (*context.get()).async_fd)? };
         let (source, events) = (Native(context.0), Arc::clone(events));
-        let forward = move || {
-            std::iter::from_fn(|| take_event(&source))
-                .flatten()
-                .for_each(|event| events.push(event))
-        };
-        let watch = Reactor::get()
-            .and_then(|reactor| reactor.watch(Arc::new(descriptor), forward))
+        // The descriptor breaks when the adapter is removed.
+        let forward =
+            move || take_event(&source).map(|it| it.into_iter().for_each(|it| events.push(it)));
+        Reactor::get()
+            .and_then(|reactor| reactor.watch_until_broken(Arc::new(descriptor), forward))
             .during(OPEN)?;
-        Ok(Self { context, attributes, _events: watch })
+        Ok(Self { context, attributes })
     }
 }
 
@@ -143,8 +140,8 @@ fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
     })
 }
 
-/// Takes and acknowledges one event, which is `Some(None)` if it is of an unknown kind, or a repeat.
-fn take_event(context: &Native<sys::ibv_context>) -> Option<Option<AsyncEvent>> {
+/// Takes and acknowledges one event, if there is one. One of an unknown kind, or a repeat, is `None`.
+fn take_event(context: &Native<sys::ibv_context>) -> Result<Option<AsyncEvent>> {
     use AsyncEventKind::*;
     let mut space = std::mem::MaybeUninit::<sys::ibv_async_event>::zeroed();
     let event = space.as_mut_ptr();
@@ -152,7 +149,7 @@ fn take_event(context: &Native<sys::ibv_context>) -> Option<Option<AsyncEvent>> 
     // its event is acknowledged. The kind is read as a number, since newer libraries add kinds.
     unsafe {
         if sys::ibv_get_async_event(context.get(), event) != 0 {
-            return None;
+            return nothing_yet("take an adapter's event");
         }
         let element = &(*event).element;
         let described =
@@ -178,7 +175,7 @@ fn take_event(context: &Native<sys::ibv_context>) -> Option<Option<AsyncEvent>> 
                     Some(AsyncEvent { kind, resource, port, cause: None })
                 });
         sys::ibv_ack_async_event(event);
-        Some(described)
+        Ok(described)
     }
 }
 

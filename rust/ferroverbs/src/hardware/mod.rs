@@ -52,6 +52,15 @@ fn check(verb: &'static str, returned: c_int) -> Result<()> {
     }
 }
 
+/// After a call that takes an event has failed: none waits, or the descriptor is broken.
+fn nothing_yet<T>(verb: &'static str) -> Result<Option<T>> {
+    let cause = io::Error::last_os_error();
+    match cause.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(None),
+        _ => Err(Error::system(verb, cause)),
+    }
+}
+
 /// A failed release cannot be reported to anybody, and only leaks.
 fn released(verb: &'static str, returned: c_int) {
     if let Err(error) = check(verb, returned) {
