@@ -8,6 +8,7 @@
 #[rustfmt::skip]
 mod bindings;
 mod convert;
+mod environment;
 mod failure;
 mod guard;
 mod handles;
