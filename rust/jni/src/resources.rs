@@ -11,9 +11,9 @@ use ferroverbs::{
     ProtectionDomain, SharedReceiveQueue,
 };
 use ferroverbs_transfer::{Layout, Peer, Plan, Worker};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
-use crate::handles::{GUARDED, Resource};
+use crate::handles::{self, GUARDED, Resource};
 use crate::transfer::{HeldClaim, HeldWorker, Windows};
 
 macro_rules! resources {
@@ -48,6 +48,20 @@ resources! {
 pub(crate) struct Domain {
     pub(crate) domain: ProtectionDomain,
     pub(crate) ranges: RwLock<Ranges>,
+    /// The handles of its workers, some of which may be closed.
+    workers: Mutex<Vec<i64>>,
+}
+
+impl Domain {
+    pub(crate) fn new(domain: ProtectionDomain) -> Self {
+        Self { domain, ranges: RwLock::default(), workers: Mutex::default() }
+    }
+
+    pub(crate) fn add_worker(&self, handle: i64) {
+        let mut workers = self.workers.lock();
+        workers.retain(|worker| handles::get::<HeldWorker>(*worker).is_ok());
+        workers.push(handle);
+    }
 }
 
 /// Each region's start, end and key. Inline data is checked against these, as no device checks it.
@@ -76,6 +90,18 @@ impl Region {
         let new = Self { region, domain };
         new.domain.ranges.write().0.insert(new.range());
         new
+    }
+
+    /// Returns once it is deregistered. Its handle is released already, so that it gets no new users.
+    pub(crate) fn close(mut self: Arc<Self>) {
+        while let Err(used) = Arc::try_unwrap(self) {
+            let workers = used.domain.workers.lock().clone();
+            for held in workers.into_iter().flat_map(handles::get::<HeldWorker>) {
+                held.worker.abandon_region(&used.region);
+            }
+            self = used;
+            std::thread::yield_now();
+        }
     }
 
     fn range(&self) -> (u64, u64, u32) {

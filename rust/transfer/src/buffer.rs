@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ferroverbs::MemoryRegion;
 
-use crate::{Access, Slice, Window};
+use crate::{Access, Slice, Window, Worker};
 
 /// Memory that is reached only by copying, such as an array that a collector may move.
 pub trait ExternalMemory: Send + Sync {
@@ -152,6 +152,14 @@ impl Buffer {
     /// Picks a window's bytes out of its staging buffer.
     pub(crate) fn unstage(&mut self, window: &Window, staging: &[u8]) {
         window.replay(|offset, run| run.unstage(staging, self, offset));
+    }
+}
+
+impl Worker {
+    /// For bindings: ends the requests whose [raw](Buffer::from_raw) buffers lie in `region`, and drops
+    /// those buffers. A request that cannot be cancelled any more ends its connection.
+    pub fn abandon_region(&self, region: &MemoryRegion) {
+        self.core().lock().abandon(region);
     }
 }
 

@@ -100,7 +100,8 @@ impl Worker {
         Request::start(self, |engine| engine.receive(None, tag, buffer))
     }
 
-    /// Waits up to `timeout` for a message from any peer, and receives it whatever its length.
+    /// Waits up to `timeout` for a message from any peer, and receives it whatever its length. A long
+    /// message that has begun to cross is awaited whole.
     pub fn receive(&self, tag: u64, timeout: Option<Duration>) -> Result<Message> {
         self.claim(tag, timeout)?.ok_or_else(|| timed_out("receive", timeout))?.receive()
     }

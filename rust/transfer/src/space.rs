@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use zerocopy::FromZeros;
+
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Space {
@@ -15,13 +17,12 @@ pub(crate) struct Space {
     pub(crate) failure: Option<Error>,
 }
 
-/// Zeroed bytes, or an error where a plain allocation would end the process.
+/// Zeroed bytes, or an error where a plain allocation would end the process. They are not touched,
+/// since the length may be only a peer's claim.
 pub(crate) fn allocate(verb: &'static str, len: u64) -> Result<Vec<u8>> {
-    let (mut bytes, wanted) = (Vec::new(), usize::try_from(len).unwrap_or(usize::MAX));
-    let refuse = |cause| Error::new(ErrorKind::System, verb, format_args!("{len} bytes: {cause}"));
-    bytes.try_reserve_exact(wanted).map_err(refuse)?;
-    bytes.resize(wanted, 0);
-    Ok(bytes)
+    let detail = format_args!("{len} bytes: memory allocation failed");
+    u8::new_vec_zeroed(usize::try_from(len).unwrap_or(usize::MAX))
+        .map_err(|_| Error::new(ErrorKind::System, verb, detail))
 }
 
 impl Space {

@@ -12,7 +12,7 @@ use ferroverbs::{CompletionChannel, ProtectionDomain};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
 
-use crate::engine::{Engine, GREETING_INTERVAL};
+use crate::engine::Engine;
 use crate::options::Limits;
 use crate::{Error, ErrorKind, Result};
 
@@ -131,7 +131,7 @@ impl Locked<'_> {
         quiet && !self.common.has_news
     }
 
-    fn sleep(&mut self, mut timeout: Option<Duration>) {
+    fn sleep(&mut self, timeout: Option<Duration>) {
         let core = self.core;
         if self.state.has_leader {
             match timeout {
@@ -139,9 +139,7 @@ impl Locked<'_> {
                 None => core.followers.wait(&mut self.state),
             }
         } else if self.arm() {
-            if self.needs_clock() {
-                timeout = Some(timeout.map_or(GREETING_INTERVAL, |it| it.min(GREETING_INTERVAL)));
-            }
+            let timeout = timeout.into_iter().chain(self.longest_sleep()).min();
             let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
             self.state.has_leader = true;
             // Whatever ends the sleep, the caller looks again.

@@ -7,7 +7,7 @@ use ferroverbs::RemoteAddress;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{ANY_TAG, Direction, Id, Report};
+use crate::{ANY_TAG, Direction, Id, RemoteRegion, Report};
 
 const MAGIC: [u8; 4] = *b"FVTL";
 const VERSION: u16 = 1;
@@ -52,21 +52,26 @@ struct Hello {
     budget: U32,
 }
 
-pub(crate) fn hello(budget: u32) -> Vec<u8> {
-    Hello { magic: MAGIC, version: VERSION.into(), budget: budget.into() }.as_bytes().to_vec()
+/// `pulse` is a byte that the peer may read to learn whether this side is alive.
+pub(crate) fn hello(budget: u32, pulse: RemoteRegion) -> Vec<u8> {
+    let head = Hello { magic: MAGIC, version: VERSION.into(), budget: budget.into() };
+    [head.as_bytes(), &pulse.to_bytes()].concat()
 }
 
 pub(crate) fn is_hello(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC)
 }
 
-/// Returns the peer's message budget.
-pub(crate) fn read_hello(bytes: &[u8]) -> Result<u32, String> {
+/// Returns the peer's message budget and pulse.
+pub(crate) fn read_hello(bytes: &[u8]) -> Result<(u32, RemoteRegion), String> {
     match Hello::read_from_prefix(bytes) {
         Ok((Hello { magic: MAGIC, version, .. }, _)) if version != VERSION => Err(format!(
             "the peer speaks version {version} of the transfer protocol, and this side version {VERSION}"
         )),
-        Ok((Hello { magic: MAGIC, budget, .. }, _)) if budget >= MOST_COST => Ok(budget.get()),
+        Ok((Hello { magic: MAGIC, budget, .. }, rest)) if budget >= MOST_COST => {
+            let pulse = RemoteRegion::from_bytes(rest.get(..RemoteRegion::BYTES).unwrap_or(rest));
+            Ok((budget.get(), pulse.map_err(|cause| cause.to_string())?))
+        }
         _ => Err("the peer is not a transfer worker".to_owned()),
     }
 }

@@ -25,7 +25,7 @@ impl NativeMemoryNativeInterface for NativeMemoryAPI {
         device: JString<'local>,
     ) -> Result<i64> {
         let domain = context(env, &device)?.create_protection_domain()?;
-        handles::insert(Domain { domain, ranges: Default::default() })
+        handles::insert(Domain::new(domain))
     }
 
     fn address_of<'local>(

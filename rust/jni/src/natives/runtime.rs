@@ -7,6 +7,7 @@ use crate::bindings::io::ferroverbs::internal::{NativeRuntimeAPI, NativeRuntimeN
 use crate::convert::{Strings, string, strings};
 use crate::failure::{Failure, Result};
 use crate::natives::fast_path;
+use crate::resources::Region;
 use crate::{handles, log};
 
 impl NativeRuntimeNativeInterface for NativeRuntimeAPI {
@@ -27,7 +28,9 @@ impl NativeRuntimeNativeInterface for NativeRuntimeAPI {
     }
 
     fn release<'local>(_: &mut Env<'local>, _: JClass<'local>, handle: i64) -> Result<()> {
+        let region = handles::get::<Region>(handle);
         handles::release(handle);
+        region.into_iter().for_each(Region::close);
         Ok(())
     }
 

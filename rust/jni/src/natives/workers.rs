@@ -31,7 +31,8 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         tuning: JLongArray<'local>,
     ) -> Result<i64> {
         let (tuning, mut it) = (Tuning::load(env, &tuning)?, WorkerOptions::default());
-        it.domain = Some(handles::get::<Domain>(domain)?.domain.clone());
+        let domain = handles::get::<Domain>(domain)?;
+        it.domain = Some(domain.domain.clone());
         it.max_peers = optional("the maximum of peers", tuning.max_peers)?;
         it.message_budget =
             optional("the budget", tuning.message_budget)?.unwrap_or(it.message_budget);
@@ -41,7 +42,8 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         it.hole_limit = optional("the hole limit", tuning.hole_limit)?;
         it.timeout =
             optional("the timeout", tuning.timeout)?.map_or(it.timeout, Duration::from_nanos);
-        handles::insert(HeldWorker::new(Worker::with_options(&it)?))
+        let worker = HeldWorker::new(Worker::with_options(&it)?);
+        handles::insert(worker).inspect(|handle| domain.add_worker(*handle))
     }
 
     fn create_channel<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<i64> {

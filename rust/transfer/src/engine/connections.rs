@@ -1,14 +1,16 @@
 //! Making and closing a worker's connections.
 
 use std::net::SocketAddr;
+use std::ptr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
+use ferroverbs::{Access, MemoryRegion};
 
-use super::{Engine, Seat};
+use super::{Engine, Entry, Owner, Seat};
 use crate::link::{Identity, Link, Phase, Queues, WorkId};
-use crate::{Error, ErrorKind, Result, wire};
+use crate::{Buffer, Direction, Error, ErrorKind, RemoteRegion, RequestId, Result, Transfer, wire};
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
 pub(crate) const GREETING_INTERVAL: Duration = Duration::from_millis(100);
@@ -17,6 +19,11 @@ pub(super) struct Connections {
     events: EventChannel,
     listeners: Vec<ConnectionId>,
     last_serial: u64,
+    /// A byte that peers read to learn whether this side is alive. Soft-iWARP garbles an empty read.
+    pulse: Option<MemoryRegion>,
+    /// Each seat's peer's such byte, and the latest get of it.
+    pulses: Vec<(RemoteRegion, RequestId)>,
+    next_pulse: Instant,
     /// Whether a link may be connecting or closing, and so needs events and the clock.
     pub(super) is_changing: bool,
 }
@@ -31,7 +38,15 @@ pub(super) struct Call {
 
 impl Connections {
     pub(super) fn new(events: EventChannel) -> Self {
-        Self { events, listeners: Vec::new(), last_serial: 0, is_changing: false }
+        Self {
+            events,
+            listeners: Vec::new(),
+            last_serial: 0,
+            pulse: None,
+            pulses: Vec::new(),
+            next_pulse: Instant::now(),
+            is_changing: false,
+        }
     }
 
     pub(super) fn stop_listening(&mut self) {
@@ -53,10 +68,14 @@ impl Engine {
         Instant::now() + self.common.limits.timeout
     }
 
-    fn parameters(&self) -> ConnectionParameters {
+    fn parameters(&mut self) -> Result<ConnectionParameters> {
+        let pulse = match &mut self.connections.pulse {
+            Some(pulse) => pulse,
+            absent => absent.insert(self.common.domain.register(vec![0], Access::REMOTE_READ)?),
+        };
         let mut parameters = ConnectionParameters::default();
-        parameters.private_data = wire::hello(self.common.limits.message_budget);
-        parameters
+        parameters.private_data = wire::hello(self.common.limits.message_budget, (&*pulse).into());
+        Ok(parameters)
     }
 
     pub(crate) fn listen(&mut self, address: SocketAddr) -> Result<SocketAddr> {
@@ -77,6 +96,7 @@ impl Engine {
             return Err(error.with_remedy("Raise its maximum of peers, or close some"));
         } else if free.is_none() {
             self.seats.push(Seat::Free);
+            self.connections.pulses.push(Default::default());
         }
         self.connections.last_serial += 1;
         // A sleeper must start to watch the clock.
@@ -140,13 +160,44 @@ impl Engine {
             .for_each(|peer| self.begin_close(peer));
     }
 
+    /// Ends the requests that use `region`, and lets go of it. A request that the device or the peer
+    /// has begun takes its connection with it, as on a queue pair.
+    pub(crate) fn abandon(&mut self, region: &MemoryRegion) {
+        let uses = |entry: &Entry| entry.buffer.region().is_some_and(|it| ptr::eq(it, region));
+        self.progress();
+        let users = self.common.table.iter().filter(|(_, entry)| uses(entry));
+        for request in Vec::from_iter(users.map(|(request, _)| request)) {
+            let open = self.common.table.get(request).filter(|entry| !entry.is_finished);
+            let peer = open.and_then(|entry| entry.peer.clone());
+            if let (false, Some(peer)) = (self.cancel(request), peer) {
+                let detail = format_args!(
+                    "the connection to {} has ended, as a region was closed under a request",
+                    peer.address
+                );
+                self.end_link(peer.index, Error::new(ErrorKind::Connection, "transfer", detail));
+            }
+            if let Some(entry) = self.common.table.get_mut(request) {
+                entry.buffer = Buffer::default();
+            }
+        }
+    }
+
     pub(crate) fn has_links(&self) -> bool {
         self.seats.iter().any(|seat| matches!(seat, Seat::Linked(_)))
     }
 
     /// Whether a sleeper must wake to look at the clock.
     pub(crate) fn needs_clock(&self) -> bool {
-        self.connections.is_changing
+        self.longest_sleep().is_some()
+    }
+
+    /// When a sleeper must wake to look at the clock.
+    pub(crate) fn longest_sleep(&self) -> Option<Duration> {
+        if self.connections.is_changing {
+            return Some(GREETING_INTERVAL);
+        }
+        let until_pulse = || self.connections.next_pulse.saturating_duration_since(Instant::now());
+        self.has_links().then(until_pulse)
     }
 
     /// Returns whether anything happened.
@@ -157,11 +208,31 @@ impl Engine {
             busy = true;
             self.handle(event);
         }
+        let now = Instant::now();
+        if now >= self.connections.next_pulse {
+            self.connections.next_pulse = now + self.common.limits.timeout.max(GREETING_INTERVAL);
+            (0..self.seats.len()).for_each(|index| self.take_pulse(index));
+        }
         if std::mem::take(&mut self.connections.is_changing) {
-            let now = Instant::now();
             (0..self.seats.len()).for_each(|index| busy |= self.watch_clock(index, now));
         }
         busy
+    }
+
+    /// A device gives up on a silent peer only while a request needs an answer, and a wait for the
+    /// peer's next frame has none. A peer's device answers this, whether its worker is driven or not.
+    fn take_pulse(&mut self, index: usize) {
+        let (pulse, latest) = self.connections.pulses[index];
+        // One at a time, as `tcp0` counts the bytes that a stopped peer's kernel takes as a sign of life.
+        if let Seat::Linked(link) = &self.seats[index]
+            && link.phase == Phase::Open
+            && !self.common.table.contains_key(latest)
+        {
+            let (peer, into) = (Arc::clone(&link.peer), vec![0].into());
+            let get = self.transfer(Direction::Get, &peer, into, &pulse, &Transfer::new());
+            self.connections.pulses[index].1 = get;
+            self.common.disown(get, Owner::Nobody);
+        }
     }
 
     /// Returns whether its time was up.
@@ -215,14 +286,15 @@ impl Engine {
     fn admit(&mut self, id: ConnectionId, request: &Event) -> Result<()> {
         self.check_source(None)?;
         let (address, parameters) =
-            (request.peer_address().expect("a request has a source"), self.parameters());
+            (request.peer_address().expect("a request has a source"), self.parameters()?);
         let hello = wire::read_hello(request.private_data()).map_err(|why| refusal(address, why));
         // With this side's hello, the client can tell a wrong version from a full worker.
         let refuse = |_: &Error| drop(id.reject(&parameters.private_data));
-        let (budget, peer) =
-            hello.and_then(|budget| Ok((budget, self.new_peer(address)?))).inspect_err(refuse)?;
+        let ((budget, pulse), peer) =
+            hello.and_then(|hello| Ok((hello, self.new_peer(address)?))).inspect_err(refuse)?;
         let mut link = self.new_link(id, peer, false, self.deadline())?;
         link.traffic.credits.learn_budget(budget);
+        self.connections.pulses[link.peer.index].0 = pulse;
         link.queues.id.accept(&parameters)?;
         // The client's greeting may overtake the event that says that the connection is up.
         link.phase = Phase::Greeting;
@@ -257,10 +329,10 @@ impl Engine {
             }
             (EventKind::RouteResolved, Seat::Calling(_)) => self.connect(index),
             (EventKind::Established, Seat::Linked(link)) if link.is_caller => {
-                let budget = wire::read_hello(event.private_data());
-                link.traffic
-                    .credits
-                    .learn_budget(budget.map_err(|why| refusal(link.peer.address, why))?);
+                let hello = wire::read_hello(event.private_data());
+                let (budget, pulse) = hello.map_err(|why| refusal(link.peer.address, why))?;
+                link.traffic.credits.learn_budget(budget);
+                self.connections.pulses[index].0 = pulse;
                 link.phase = Phase::Greeting;
                 Ok(())
             }
@@ -285,7 +357,7 @@ impl Engine {
             return Ok(());
         };
         let link = self.new_link(id, peer, true, deadline)?;
-        link.queues.id.connect(&self.parameters())?;
+        link.queues.id.connect(&self.parameters()?)?;
         self.seats[index] = Seat::Linked(link);
         Ok(())
     }

@@ -3,6 +3,8 @@
 #[allow(dead_code, reason = "it serves the core's suite too")]
 #[path = "../../../ferroverbs/tests/conformance/fixture.rs"]
 mod fixture;
+#[path = "../../../ferroverbs/tests/conformance/soak.rs"]
+mod soak;
 
 mod connections;
 mod details;

@@ -1,13 +1,17 @@
 //! A peer that is plain verbs, and can say anything.
 
-use ferroverbs::SendRequest;
-use ferroverbs::cm::{Connection, EventKind};
+use std::time::Duration;
 
-use crate::fixture::{LOCAL, Shorthand, assert_error, expect};
+use ferroverbs::cm::{Connection, EventKind};
+use ferroverbs::{RemoteAddress, SendRequest};
+
+use crate::fixture::{LOCAL, OPEN, Shorthand, assert_error, expect};
 use crate::pair::*;
+use crate::soak::{count, dice};
 
 fn hello(version: u8) -> Vec<u8> {
-    [&b"FVTL"[..], &[version, 0], &100_000u32.to_le_bytes()].concat()
+    [&b"FVTL"[..], &[version, 0], &100_000u32.to_le_bytes(), &RemoteRegion::default().to_bytes()]
+        .concat()
 }
 
 fn frame(kind: u8, words: &[u64], payload: &[u8]) -> Vec<u8> {
@@ -79,5 +83,90 @@ fn a_bad_frame_ends_only_its_own_connection() {
         }
         bystander.receive(1, PATIENCE).unwrap();
         finish(others);
+    });
+}
+
+/// Frames that are often right, so that the wrong ones meet every state. The first three cookies are
+/// of sends, and the next two of receives.
+fn random_frame(cookies: &[u64], source: RemoteAddress, dice: &mut fastrand::Rng) -> Vec<u8> {
+    let (send, receive) = (cookies[dice.usize(..3)], cookies[dice.usize(3..5)]);
+    let (any, tag) = (*dice.choice(cookies).unwrap(), dice.u64(..3));
+    let len = *dice.choice(&[5000, 5000, LONG as u64, 1 << 34, u64::MAX]).unwrap();
+    let (address, key) = (source.address, source.key.into());
+    let mut bytes = match dice.u8(..20) {
+        0..3 => frame(1, &[tag, any], &[7; 100]),
+        kind @ (3 | 4) => frame(kind, &[], &[7; 8]),
+        kind @ (5 | 6) => frame(kind, &[any], &[]),
+        7..9 => frame(7, &[send, 1], &[]),
+        9..12 => frame(8, &[receive, dice.u64(..6000), address, key], &[]),
+        12 => frame(9, &[], &[]),
+        13..16 => frame(2, &[tag, any, len, address, key], &[]),
+        _ => frame(2, &[tag, any, len], &[]),
+    };
+    if dice.u8(..16) == 0 {
+        let at = dice.usize(..bytes.len());
+        bytes[at] = dice.u8(..);
+    }
+    bytes
+}
+
+#[test]
+fn random_frames_end_only_their_own_connection() {
+    on_every_device(|device| {
+        let own = worker(device, |options| options.progress_thread = false);
+        let (bystander, seen) = join(device, &worker(device, |_| {}), &own);
+        let (address, mut options) = (own.listen(device.any_port()).unwrap(), device.options());
+        options.parameters.private_data = hello(1);
+        let (rounds, mut packets) = (count(8, 5000), 0);
+        for round in 0..rounds {
+            let others = seen.start_send(9, vec![7; 8], Mode::Synchronous);
+            let (stranger, peer) = std::thread::scope(|scope| {
+                let accepted = scope.spawn(|| own.accept(PATIENCE).unwrap().unwrap());
+                let stranger = Connection::prepare(address, &options).unwrap();
+                (0..32).for_each(|_| stranger.expect_message(5000));
+                stranger.establish().unwrap();
+                device.let_settle();
+                stranger.post(SendRequest::send(stranger.holding(&packet(&[]), LOCAL)));
+                (stranger, accepted.join().unwrap())
+            });
+            let (source, dice) = (stranger.blank(LONG, OPEN), &mut dice(round));
+            let requests = [
+                peer.start_send(0, vec![0; 8], Mode::Synchronous),
+                peer.start_send(0, vec![0; LONG], Mode::Standard),
+                peer.start_send(0, shown(&peer, &[0; 5000]).0, Mode::Standard),
+                peer.start_receive(0, vec![0; LONG]),
+                peer.start_receive(1, shown(&peer, &[0; 5000]).0),
+            ];
+            let cookies =
+                Vec::from_iter(requests.iter().chain([&others]).map(|it| it.id().number()));
+            for _ in 0..8 {
+                let frames =
+                    (0..dice.u8(1..3)).map(|_| random_frame(&cookies, source.remote(), dice));
+                let bytes = packet(&Vec::from_iter(frames.flatten()));
+                stranger.post(SendRequest::send(stranger.holding(&bytes, LOCAL)));
+                packets += 1;
+                if peer.peek(ANY_TAG - 1, Some(Duration::from_micros(100))).is_err() {
+                    break;
+                }
+            }
+            drop(stranger);
+            for outcome in requests.map(|request| request.wait(PATIENCE)) {
+                assert!(
+                    outcome.is_ok() || outcome.is_err_and(|it| it.kind() != ErrorKind::TimedOut)
+                );
+            }
+            // The length that it claimed for a message costs nothing.
+            while peer.peek(ANY_TAG, PATIENCE).is_ok() {
+                drop(peer.receive(ANY_TAG, NOW));
+            }
+            peer.close().unwrap();
+            assert!(!others.test(), "round {round}");
+            assert_eq!(bystander.receive(9, PATIENCE).unwrap().bytes, [7; 8]);
+            finish(others);
+        }
+        println!(
+            "{}, transfer layer: {packets} random packets on {rounds} connections",
+            device.name()
+        );
     });
 }

@@ -3,9 +3,7 @@ package io.ferroverbs.tests;
 import static io.ferroverbs.tests.Fixtures.assertFails;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
 import static io.ferroverbs.tests.Fixtures.assertMentions;
-import static io.ferroverbs.tests.Fixtures.collectGarbage;
 import static io.ferroverbs.tests.Fixtures.contents;
-import static io.ferroverbs.tests.Fixtures.inBackground;
 import static io.ferroverbs.tests.Fixtures.pattern;
 import static io.ferroverbs.tests.Workers.BRIEFLY;
 import static io.ferroverbs.tests.Workers.LONG;
@@ -24,7 +22,6 @@ import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException.Kind;
 import io.ferroverbs.transfer.Details;
 import io.ferroverbs.transfer.Layout;
-import io.ferroverbs.transfer.Message;
 import io.ferroverbs.transfer.Notice;
 import io.ferroverbs.transfer.Operation;
 import io.ferroverbs.transfer.Peer;
@@ -38,7 +35,6 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
-import java.util.concurrent.Future;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
 
@@ -202,19 +198,6 @@ class PutGetTest {
       assertInvalid("chunk size", () -> Worker.open(Workers.options(device).setChunkSize(0)));
       request.setMemory(bytes).get(peer).await();
       assertArrayEquals(pattern(8), bytes);
-    }
-  }
-
-  @OnEveryDevice
-  void aRegionThatIsClosedUnderARequestStaysUntilThatEnds(Device device) throws Exception {
-    try (Workers pair = new Workers(device)) {
-      MemoryRegion source = filled(pair.client, pattern(LONG));
-      Request send = pair.request().setMemory(source).send(pair.toServer, 1);
-      source.close();
-      collectGarbage();
-      Future<Message> received = inBackground(() -> pair.server.receive(1));
-      send.await();
-      assertArrayEquals(pattern(LONG), received.get().getBytes());
     }
   }
 }

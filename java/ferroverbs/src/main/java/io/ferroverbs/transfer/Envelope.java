@@ -33,15 +33,24 @@ public sealed class Envelope permits Claim, Message {
   }
 
   byte[] newArray() throws VerbsException {
-    if (length < 0 || length > LONGEST_ARRAY) {
-      throw new VerbsException(
-          VerbsException.Kind.NO_SPACE,
-          "receive",
-          Abi.ENOMEM,
-          this + " is too long for an array",
-          "It still waits: receive it into a region, with a request");
+    // The length is only the peer's claim, and some JVMs exit on an error even if it is caught.
+    if (length < 0 || length > Math.min(LONGEST_ARRAY, Runtime.getRuntime().maxMemory())) {
+      throw tooLong();
     }
-    return new byte[(int) length];
+    try {
+      return new byte[(int) length];
+    } catch (OutOfMemoryError full) {
+      throw tooLong();
+    }
+  }
+
+  private VerbsException tooLong() {
+    return new VerbsException(
+        VerbsException.Kind.NO_SPACE,
+        "receive",
+        Abi.ENOMEM,
+        this + " is too long for an array on this heap",
+        "Claim such a message, and receive it into a region with a request");
   }
 
   @Override

@@ -23,7 +23,10 @@ public abstract sealed class Source permits Worker, Peer {
   /** Zero is any peer. */
   abstract long peerHandle();
 
-  /** Waits for the oldest message with this tag, and receives it whatever its length. */
+  /**
+   * Waits for the oldest message with this tag, and receives it whatever its length. One that is
+   * too long for the heap fails the receive, and is consumed.
+   */
   public Message receive(long tag) throws IOException {
     return receiveWithin(tag, Driver.FOREVER);
   }
@@ -52,7 +55,14 @@ public abstract sealed class Source permits Worker, Peer {
     if (seen == null) {
       return null;
     }
-    byte[] bytes = seen.newArray();
+    byte[] bytes;
+    try {
+      bytes = seen.newArray();
+    } catch (VerbsException tooLong) {
+      // It would otherwise stand before every other peer's messages for good.
+      ((Claim) look(tag, true)).close();
+      throw tooLong;
+    }
     request.setMemory(bytes).receive(seen.getPeer(), seen.getTag());
     return bytes;
   }

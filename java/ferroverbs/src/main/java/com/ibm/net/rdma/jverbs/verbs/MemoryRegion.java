@@ -125,11 +125,7 @@ public final class MemoryRegion implements AutoCloseable {
     if (whole != null) {
       return whole.slice((int) offset, length);
     }
-    long pages;
-    // The call holds the region, which would let a close return before the peers are shut out.
-    synchronized (handle) {
-      pages = handle.call(NativeMemory::holdPages);
-    }
+    long pages = handle.call(NativeMemory::holdPages);
     ByteBuffer window = NativeMemory.view(getAddress() + offset, length);
     // Every slice, duplicate and view of a buffer refers to the buffer that it came from.
     Handle.releaseAfter(window, pages);
@@ -187,7 +183,8 @@ public final class MemoryRegion implements AutoCloseable {
 
   /**
    * Deregisters the region. From then on no peer changes the memory, and requests on it fail. An
-   * open request of the transfer layer that uses it puts that off until it has finished.
+   * open request of the transfer layer that uses it is cancelled or, if it has begun, ends its
+   * connection.
    */
   @Override
   public void close() {

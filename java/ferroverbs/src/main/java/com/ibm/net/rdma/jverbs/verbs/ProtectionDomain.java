@@ -92,8 +92,7 @@ public final class ProtectionDomain implements AutoCloseable {
 
   /**
    * Registers memory by its address. <b>A mistake here can crash the JVM.</b> The whole range must
-   * stay mapped, and writable if the access allows writing, until the region is closed and the
-   * transfer layer has finished its requests on it.
+   * stay mapped, and writable if the access allows writing, until the region is closed.
    */
   public MemoryRegion unsafeRegisterMemoryRegion(long address, long length, int access)
       throws IOException {
