@@ -103,8 +103,8 @@ public final class Channel {
     }
   }
 
-  /** Returns null for a virtual thread. */
-  private synchronized Sleeper enter() throws VerbsException {
+  /** Returns null for a thread that must park: a virtual one, or any while descriptors are out. */
+  private synchronized Sleeper enter() {
     Sleeper sleeper = IS_VIRTUAL.test(Thread.currentThread()) ? null : Sleeper.borrow();
     if (sleeper != null) {
       sleeping.add(sleeper);

@@ -27,9 +27,14 @@ final class Sleeper extends AbstractSelector {
     waker = NativeWaits.createWaker();
   }
 
-  static Sleeper borrow() throws VerbsException {
+  /** Returns null if the process has no descriptor left for one. */
+  static Sleeper borrow() {
     synchronized (IDLE) {
-      return IDLE.isEmpty() ? new Sleeper() : IDLE.pop();
+      try {
+        return IDLE.isEmpty() ? new Sleeper() : IDLE.pop();
+      } catch (VerbsException exhausted) {
+        return null;
+      }
     }
   }
 

@@ -10,6 +10,9 @@ import java.util.concurrent.locks.LockSupport;
  * Parks virtual threads, which a native wait would pin to their carriers. One daemon wakes them.
  */
 final class VirtualWaits {
+  /** How long a thread parks whose channel cannot be watched, for want of a descriptor. */
+  private static final long NAP_NANOS = 1_000_000;
+
   private static final Map<Long, Channel> WATCHED = new ConcurrentHashMap<>();
 
   private static boolean started;
@@ -25,10 +28,15 @@ final class VirtualWaits {
   }
 
   /** May return early for no reason. A negative time is no limit. */
-  static void park(long handle, long nanos) throws VerbsException {
-    NativeWaits.watch(handle);
-    start();
-    LockSupport.parkNanos(nanos < 0 ? Long.MAX_VALUE : nanos);
+  static void park(long handle, long nanos) {
+    long longest = Long.MAX_VALUE;
+    try {
+      NativeWaits.watch(handle);
+      start();
+    } catch (VerbsException closedOrExhausted) {
+      longest = NAP_NANOS;
+    }
+    LockSupport.parkNanos(nanos < 0 ? longest : Math.min(nanos, longest));
   }
 
   private static synchronized void start() {
