@@ -8,6 +8,8 @@ import static io.ferroverbs.tests.Fixtures.collectGarbage;
 import static io.ferroverbs.tests.Fixtures.completions;
 import static io.ferroverbs.tests.Fixtures.eventually;
 import static io.ferroverbs.tests.Fixtures.expect;
+import static io.ferroverbs.tests.Fixtures.pattern;
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
@@ -18,7 +20,11 @@ import com.ibm.net.rdma.jverbs.endpoints.RdmaPassiveEndpointGroup;
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.PollCQMethod;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
+import io.ferroverbs.transfer.Peer;
+import io.ferroverbs.transfer.Worker;
 import java.io.File;
+import java.lang.ref.Reference;
+import java.lang.ref.WeakReference;
 import java.util.List;
 import java.util.concurrent.Callable;
 import org.junit.jupiter.api.Tag;
@@ -110,6 +116,38 @@ class TeardownTest {
           System.gc();
           return descriptors.call() < before + 10;
         });
+  }
+
+  @OnEveryDevice
+  void aForgottenConnectionIsReleasedOnceItsPeerHasGone(Device device) throws Exception {
+    Pair pair = new Pair(device);
+    Reference<MemoryRegion> region = new WeakReference<>(pair.server.blank(8, OPEN));
+    End client = pair.client;
+    pair = null;
+    collectGarbage();
+    assertNotNull(region.get());
+    client.close();
+    eventually(
+        () -> {
+          System.gc();
+          return region.get() == null;
+        });
+  }
+
+  @OnEveryDevice
+  void aForgottenWorkerDeliversWhatItSentAndCloses(Device device) throws Exception {
+    try (Worker server = Worker.open(Workers.options(device).setProgressThread(true))) {
+      Worker.open(Workers.options(device))
+          .connect(server.listen(device.port(0)))
+          .send(1, pattern(8));
+      Peer peer = server.accept();
+      eventually(
+          () -> {
+            System.gc();
+            return peer.getFailure() != null;
+          });
+      assertArrayEquals(pattern(8), peer.receive(1).getBytes());
+    }
   }
 
   /** Returns from main with a connection, a group and a listener open. */

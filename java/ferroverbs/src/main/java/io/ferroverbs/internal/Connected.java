@@ -1,6 +1,8 @@
 package io.ferroverbs.internal;
 
+import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
 import com.ibm.net.rdma.jverbs.verbs.QueuePair;
+import java.io.IOException;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -9,13 +11,20 @@ import java.util.concurrent.ConcurrentHashMap;
  * may be reading or writing those while this program holds no reference at all.
  */
 public final class Connected {
+  /** Asking an adapter is slow, so a sweep is followed by a rest this many times as long. */
+  private static final int REST = 100;
+
   private static final Map<QueuePair, Object> KEPT = new ConcurrentHashMap<>();
+
+  static {
+    sweepAfter(System.nanoTime());
+  }
 
   private Connected() {}
 
   /** {@code holder} is whatever else the connection needs to stay up. */
   public static void keep(QueuePair queuePair, Object holder) {
-    KEPT.putIfAbsent(queuePair, holder);
+    KEPT.merge(queuePair, holder, (first, second) -> first);
     if (queuePair.isClosed()) {
       forget(queuePair);
     }
@@ -23,5 +32,34 @@ public final class Connected {
 
   public static void forget(QueuePair queuePair) {
     KEPT.remove(queuePair);
+  }
+
+  /** A program that has forgotten a connection never takes the event that tells of its end. */
+  private static void sweepAfter(long due) {
+    Handle.afterCollection(
+        () -> {
+          long start = System.nanoTime();
+          boolean isDue = start - due >= 0;
+          if (isDue) {
+            for (QueuePair known : KEPT.keySet()) {
+              // Atomic, or one that is being connected anew could be let go.
+              KEPT.computeIfPresent(known, (it, holder) -> hasEnded(it) ? null : holder);
+            }
+          }
+          sweepAfter(isDue ? start + REST * (System.nanoTime() - start) : due);
+        });
+  }
+
+  private static boolean hasEnded(QueuePair queuePair) {
+    try {
+      QueuePair.State state = queuePair.query().getState();
+      DeviceAttribute.Transport transport = queuePair.getContext().queryDevice().getTransport();
+      // Soft-iWARP reports a disconnected queue pair as drained.
+      return state == QueuePair.State.IBV_QPS_ERR
+          || state == QueuePair.State.IBV_QPS_SQD
+              && transport == DeviceAttribute.Transport.IBV_TRANSPORT_IWARP;
+    } catch (IOException unknown) {
+      return false;
+    }
   }
 }

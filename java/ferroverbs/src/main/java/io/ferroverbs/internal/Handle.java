@@ -43,6 +43,11 @@ public final class Handle {
     CLEANER.register(user, () -> NativeRuntime.release(value));
   }
 
+  /** Runs a short job after the collector has next run. */
+  static void afterCollection(Runnable job) {
+    CLEANER.register(new Object(), job);
+  }
+
   /** The caller must keep this reachable while it uses the number, or may find it closed. */
   public long value() {
     return value;
