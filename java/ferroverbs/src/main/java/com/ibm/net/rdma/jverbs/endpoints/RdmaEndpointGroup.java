@@ -143,6 +143,11 @@ public abstract class RdmaEndpointGroup<C extends RdmaEndpoint> implements AutoC
    * sizes of {@link #getQueuePairLimit}, and completes on {@link #getCompletionQueue}.
    */
   public QueuePair createQueuePair(C endpoint) throws IOException {
+    if (!endpoints.containsKey(Checks.given("the endpoint", endpoint))
+        || endpoint.getProtectionDomain() == null) {
+      throw Checks.wrongState(
+          "create queue pair", "the endpoint is closed, not yet connecting, or of another group");
+    }
     CompletionQueue queue = getCompletionQueue(endpoint);
     QueuePairInitAttribute attribute =
         new QueuePairInitAttribute(
