@@ -1,4 +1,4 @@
-//! Tests of `tcp0` that need a network of their own, which `tests/network` makes.
+//! Tests that need a network of their own or another user, which `tests/network` provides.
 
 #[allow(dead_code, reason = "it serves the conformance suite too")]
 #[path = "../conformance/fixture.rs"]
@@ -6,3 +6,4 @@ mod fixture;
 
 mod cut_link;
 mod dissection;
+mod other_user;

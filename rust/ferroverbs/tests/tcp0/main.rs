@@ -3,9 +3,12 @@
 #[allow(dead_code, reason = "it serves the conformance suite too")]
 #[path = "../conformance/fixture.rs"]
 mod fixture;
+#[path = "../conformance/soak.rs"]
+mod soak;
 
 mod cutting;
 mod frames;
+mod garbage;
 mod handshake;
 mod holding;
 mod raw_peer;

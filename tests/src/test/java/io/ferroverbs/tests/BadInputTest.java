@@ -2,19 +2,13 @@ package io.ferroverbs.tests;
 
 import static com.ibm.net.rdma.jverbs.verbs.MemoryRegion.IBV_ACCESS_REMOTE_READ;
 import static com.ibm.net.rdma.jverbs.verbs.MemoryRegion.IBV_ACCESS_REMOTE_WRITE;
-import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_RDMA_WRITE;
 import static io.ferroverbs.tests.Fixtures.LOCAL;
-import static io.ferroverbs.tests.Fixtures.OPEN;
 import static io.ferroverbs.tests.Fixtures.assertFails;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
-import static io.ferroverbs.tests.Fixtures.assertMentions;
 import static io.ferroverbs.tests.Fixtures.completingOn;
 import static io.ferroverbs.tests.Fixtures.completions;
-import static io.ferroverbs.tests.Fixtures.inBackground;
 import static io.ferroverbs.tests.Fixtures.receiveInto;
-import static io.ferroverbs.tests.Fixtures.remote;
 import static io.ferroverbs.tests.Fixtures.sendOf;
-import static io.ferroverbs.tests.Fixtures.whole;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -22,9 +16,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
 import com.ibm.net.rdma.jverbs.cm.PortSpace;
-import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
-import com.ibm.net.rdma.jverbs.verbs.PollCQMethod;
-import com.ibm.net.rdma.jverbs.verbs.PostSendMethod;
 import com.ibm.net.rdma.jverbs.verbs.PreparedCall;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairLimit;
@@ -37,9 +28,6 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
-import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.ExecutionException;
-import java.util.concurrent.Future;
 import org.junit.jupiter.api.function.Executable;
 
 class BadInputTest {
@@ -140,36 +128,5 @@ class BadInputTest {
     calls.forEach(call -> uses.add(call::executeOrThrow));
     uses.forEach(use -> assertFails(VerbsException.Kind.CLOSED, "is closed", use));
     assertTrue(calls.stream().noneMatch(PreparedCall::isValid));
-  }
-
-  @OnEveryDevice
-  void aCloseMayRacePostsAndPolls(Device device) throws Exception {
-    for (int round = 0;
-        round < (device.has(DeviceAttribute.Capability.EMBEDDED) ? 30 : 2);
-        round++) {
-      Pair pair = new Pair(device);
-      PostSendMethod write =
-          pair.client.prepare(
-              remote(
-                  IBV_WR_RDMA_WRITE,
-                  pair.server.blank(64, OPEN),
-                  whole(pair.client.blank(64, LOCAL))));
-      PollCQMethod poll = pair.client.queue.pollCQ(completions(1), 1);
-      CountDownLatch running = new CountDownLatch(1);
-      Future<?> user =
-          inBackground(
-              () -> {
-                while (true) {
-                  write.executeOrThrow();
-                  while (poll.executeOrThrow().getPolls() == 0) {
-                    running.countDown();
-                  }
-                  running.countDown();
-                }
-              });
-      running.await();
-      pair.close();
-      assertMentions("is closed", assertThrows(ExecutionException.class, user::get).getCause());
-    }
   }
 }

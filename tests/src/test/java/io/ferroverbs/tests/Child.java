@@ -67,9 +67,25 @@ final class Child implements AutoCloseable {
         .substring(start.length());
   }
 
+  /** Returns once it is stopped. */
+  void stop() throws Exception {
+    signal("STOP");
+    Path status = Path.of("/proc/" + process.pid() + "/status");
+    eventually(() -> Files.readString(status).contains("(stopped)"));
+  }
+
+  void resume() throws Exception {
+    signal("CONT");
+  }
+
+  private void signal(String name) throws Exception {
+    assertEquals(
+        0, new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start().waitFor());
+  }
+
   /** Returns all that it printed. */
   String finish(int status) throws Exception {
-    boolean ended = process.waitFor(100, TimeUnit.SECONDS);
+    boolean ended = process.waitFor(Soak.count(100, 600), TimeUnit.SECONDS);
     String printed = Files.readString(output);
     assertTrue(ended, "it still runs: " + printed);
     assertEquals(status, process.exitValue(), printed);
