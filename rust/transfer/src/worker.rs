@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ferroverbs::{Context, ProtectionDomain};
 
-use crate::engine::{Arrived, Engine, GREETING_INTERVAL};
+use crate::engine::{Arrived, Engine};
 use crate::link::Identity;
 use crate::options::Limits;
 use crate::space::{self, Space};
@@ -235,7 +235,7 @@ impl Worker {
         if !engine.arm() || !engine.common.finished.is_empty() {
             return Some(Duration::ZERO);
         }
-        engine.needs_clock().then_some(GREETING_INTERVAL)
+        engine.longest_sleep()
     }
 
     /// Closes every connection as [`Peer::close`] does, and then fails the requests that are still open.

@@ -20,7 +20,7 @@ use crate::cm::{
 };
 use crate::engine::Managed;
 use crate::error::During;
-use crate::os::Watch;
+use crate::os::{Deadline, Watch};
 use crate::provider::{self, QueuePairPlan};
 use crate::{Context, Error, ErrorKind, Result, settings};
 
@@ -55,6 +55,7 @@ enum Role {
 
 struct Call {
     watch: Watch,
+    _deadline: Deadline,
     socket: Arc<Socket>,
     greeting: Greeting,
     segment: Segment,
@@ -117,7 +118,7 @@ impl Id {
 
     fn establish(&self, state: &mut State, answer: &Greeting) -> io::Result<()> {
         let queue_pair = state.queue_pair.connectable("connect")?;
-        let Role::Calling(Call { watch, socket, greeting, segment }) =
+        let Role::Calling(Call { watch, socket, greeting, segment, .. }) =
             std::mem::take(&mut state.role)
         else {
             return Ok(());
@@ -249,8 +250,8 @@ impl provider::Connector for Connector {
         });
         let failure = match called {
             Ok(Some(watch)) => {
-                state.role = Role::Calling(Call { watch, socket, greeting, segment });
-                queue_pair.reactor.after(timeout, self.0.callback(Id::time_out));
+                let _deadline = queue_pair.reactor.deadline(timeout, self.0.callback(Id::time_out));
+                state.role = Role::Calling(Call { watch, _deadline, socket, greeting, segment });
                 return Ok(());
             }
             Ok(None) => Report::new(EventKind::Rejected, NO_LISTENER),

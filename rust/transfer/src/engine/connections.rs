@@ -13,7 +13,7 @@ use crate::link::{Identity, Link, Phase, Queues, WorkId};
 use crate::{Buffer, Direction, Error, ErrorKind, RemoteRegion, RequestId, Result, Transfer, wire};
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
-pub(crate) const GREETING_INTERVAL: Duration = Duration::from_millis(100);
+const GREETING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Connections {
     events: EventChannel,
@@ -184,11 +184,6 @@ impl Engine {
 
     pub(crate) fn has_links(&self) -> bool {
         self.seats.iter().any(|seat| matches!(seat, Seat::Linked(_)))
-    }
-
-    /// Whether a sleeper must wake to look at the clock.
-    pub(crate) fn needs_clock(&self) -> bool {
-        self.longest_sleep().is_some()
     }
 
     /// When a sleeper must wake to look at the clock.

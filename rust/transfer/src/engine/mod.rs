@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 pub(crate) use common::{Arrived, Common};
 use connections::Connections;
-pub(crate) use connections::GREETING_INTERVAL;
 pub(crate) use entry::{Entry, Owner};
 use ferroverbs::cm::EventChannel;
 use ferroverbs::{
