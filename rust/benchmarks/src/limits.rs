@@ -46,7 +46,11 @@ pub(crate) fn hand_over() -> Result<()> {
         let mut core = CpuSet::new();
         core.set(cores[side]);
         sched_setaffinity(None, &core)?;
-        ping_pong(MEASURE / 20, side == 0, &mut Lines { own: &lines[side], theirs: &lines[1 - side], seen: 0 })
+        ping_pong(
+            MEASURE / 20,
+            side == 0,
+            &mut Lines { own: &lines[side], theirs: &lines[1 - side], seen: 0 },
+        )
     };
     std::thread::scope(|scope| {
         scope.spawn(|| play(0));

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 const MEASURE: Duration = Duration::from_millis(400);
+const LINGER: Duration = Duration::from_millis(30);
 /// In place of a message's number: there are no more.
 const STOP: u64 = u64::MAX;
 
@@ -41,7 +42,11 @@ fn main() -> Result<()> {
         "message-latency" => transfer::message_latency(&side),
         "put-latency" => transfer::put_latency(&side),
         _ => bail!("there is no work {work:?}"),
-    }
+    }?;
+    // The core stays busy, and so in its place, until the driver has taken over.
+    let start = Instant::now();
+    while work != "hand-over" && start.elapsed() < LINGER {}
+    Ok(())
 }
 
 /// Repeats `step`, which does so many `operations`, and prints the mean time of one.

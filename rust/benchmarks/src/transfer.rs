@@ -67,7 +67,8 @@ struct Puts {
 
 impl Messenger for Puts {
     fn send(&mut self, number: u64) -> Result<()> {
-        let (from, notified) = (holding(&mut self.outbox, number)?, Transfer::new().remote_id(number));
+        let (from, notified) =
+            (holding(&mut self.outbox, number)?, Transfer::new().remote_id(number));
         self.outbox = Some(slice_of(self.peer.put(from, &self.theirs, &notified))?);
         Ok(())
     }

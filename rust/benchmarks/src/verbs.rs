@@ -2,9 +2,7 @@
 
 use anyhow::{Context as _, Result};
 use ferroverbs::cm::{Connection, ConnectionOptions, Listener};
-use ferroverbs::{
-    Access, CompletionOpcode, ReceiveRequest, SendFlags, SendRequest, Slice, Slices,
-};
+use ferroverbs::{Access, CompletionOpcode, ReceiveRequest, SendFlags, SendRequest, Slice, Slices};
 
 use crate::{MEASURE, Messenger, Side, ping_pong};
 
@@ -69,5 +67,9 @@ pub(crate) fn send_latency(side: &Side, signal_every: u64) -> Result<()> {
         connection.queue_pair.post_receive(ReceiveRequest::new(slice))?;
     }
     connection.establish()?;
-    ping_pong(MEASURE, side.is_server, &mut Sends { connection, free, received: None, sent: 0, signal_every })
+    ping_pong(
+        MEASURE,
+        side.is_server,
+        &mut Sends { connection, free, received: None, sent: 0, signal_every },
+    )
 }

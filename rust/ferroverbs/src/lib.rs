@@ -30,9 +30,11 @@ mod address_handle;
 pub mod cm;
 mod completion;
 mod device;
+mod dispatch;
 mod domain;
 mod engine;
 mod error;
+mod fault;
 mod fifo;
 #[cfg(feature = "hardware")]
 mod hardware;
@@ -59,6 +61,7 @@ pub use device::{
 };
 pub use domain::ProtectionDomain;
 pub use error::{Error, ErrorKind, Result};
+pub use fault::Fault;
 pub use memory::{Access, MemoryRegion, Pages, RemoteAddress, Slice, Slices};
 pub use queue_pair::{
     Opcode, QueueLimits, QueuePair, QueuePairAttributes, QueuePairOptions, QueuePairState,

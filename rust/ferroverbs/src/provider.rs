@@ -15,8 +15,9 @@ use crate::cm::ConnectionParameters;
 use crate::memory::Memory;
 use crate::raw::{self, Stopped};
 use crate::{
-    Access, AddressVector, Context, DeviceAttributes, Gid, Notify, PortAttributes, QueueLimits,
-    QueuePairAttributes, QueuePairType, ResourceId, Result, SharedReceiveQueueAttributes,
+    Access, AddressVector, Context, DeviceAttributes, Fault, Gid, Notify, PortAttributes,
+    QueueLimits, QueuePairAttributes, QueuePairType, ResourceId, Result,
+    SharedReceiveQueueAttributes,
 };
 
 pub(crate) trait Device: Send + Sync {
@@ -51,6 +52,11 @@ pub(crate) trait Domain: Any + Send + Sync {
         elements: u32,
     ) -> Result<Box<dyn SharedQueue>>;
     fn create_address_handle(&self, address: &AddressVector) -> Result<Box<dyn AddressHandle>>;
+
+    /// Returns whether the device can do that.
+    fn inject(&self, _: Fault) -> bool {
+        false
+    }
 }
 
 /// Once it is dropped, the device no longer touches the memory.
@@ -85,7 +91,7 @@ pub(crate) trait Post<Request> {
 
 /// Once it is dropped, the device no longer touches the memory of its requests.
 pub(crate) trait QueuePair:
-    Post<raw::SendRequest> + Post<raw::ReceiveRequest> + Send + Sync
+    Post<raw::SendRequest> + Post<raw::ReceiveRequest> + Any + Send + Sync
 {
     fn number(&self) -> u32;
     /// What was granted, which may be more than was asked for.

@@ -73,6 +73,18 @@ pub mod internal {
     }
 
     bind_java_type! {
+        /// Native methods that inject faults into a protection domain.
+        pub NativeFaults => "io.ferroverbs.internal.NativeFaults",
+        native_methods_error_policy = crate::failure::Throw,
+        native_methods {
+            static fn delay_completions(domain: jlong, nanos: jlong),
+            static fn drop_connections(domain: jlong),
+            static fn fail_request(domain: jlong, nth: jlong, status: jint),
+            static fn reject_connection(domain: jlong),
+        },
+    }
+
+    bind_java_type! {
         /// Native methods for what a transfer is described by: layouts, remote regions and plans.
         pub NativeLayouts => "io.ferroverbs.internal.NativeLayouts",
         native_methods_error_policy = crate::failure::Throw,

@@ -4,14 +4,14 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicPtr};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::failure::{Failure, Result};
-use crate::guard::{Guard, wait_for_users};
+use crate::guard::{self, Door, wait_for_users};
 
 const INDEX_BITS: u32 = 24;
 const CHUNK: usize = 4096;
@@ -28,8 +28,7 @@ pub(crate) trait Resource: Any + Send + Sync {
 /// What `with` reads, without a lock.
 #[derive(Default)]
 struct Slot {
-    /// Zero while closed.
-    handle: AtomicI64,
+    door: Door,
     object: AtomicPtr<()>,
 }
 
@@ -54,9 +53,12 @@ fn kind(handle: i64) -> u8 {
 }
 
 #[inline]
+fn slot(handle: i64) -> Option<&'static Slot> {
+    Some(&SLOTS[index(handle) / CHUNK].get()?[index(handle) % CHUNK])
+}
+
 fn open_slot(handle: i64) -> Option<&'static Slot> {
-    let slot = &SLOTS[index(handle) / CHUNK].get()?[index(handle) % CHUNK];
-    (slot.handle.load(Acquire) == handle && handle != 0).then_some(slot)
+    slot(handle).filter(|slot| slot.door.admits(handle))
 }
 
 pub(crate) fn insert<T: Resource>(object: T) -> Result<i64> {
@@ -74,7 +76,7 @@ pub(crate) fn insert<T: Resource>(object: T) -> Result<i64> {
     let chunk =
         SLOTS[index / CHUNK].get_or_init(|| Box::new(std::array::from_fn(|_| Slot::default())));
     chunk[index % CHUNK].object.store(Arc::as_ptr(&object).cast_mut().cast(), Relaxed);
-    chunk[index % CHUNK].handle.store(handle, Release);
+    chunk[index % CHUNK].door.open(handle);
     owners.objects[index] = Some(object);
     Ok(handle)
 }
@@ -95,8 +97,9 @@ pub(crate) fn get_optional<T: Resource>(handle: i64) -> Result<Option<Arc<T>>> {
 #[inline(always)]
 pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> Option<R> {
     const { assert!(T::KIND & GUARDED != 0) };
-    let _guard = Guard::announce(handle);
-    let object = open_slot(handle).filter(|_| kind(handle) == T::KIND)?.object.load(Relaxed);
+    let slot = slot(handle).filter(|_| kind(handle) == T::KIND)?;
+    let _guard = guard::enter(&slot.door, handle)?;
+    let object = slot.object.load(Relaxed);
     // SAFETY: the handle was open after it was announced, so `release` keeps the object, and its
     // slot, until the guard is gone. The kind in the handle is that of the object.
     Some(call(unsafe { &*object.cast::<T>() }))
@@ -106,7 +109,7 @@ pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> O
 pub(crate) fn release(handle: i64) {
     let mut owners = OWNERS.lock();
     let Some(slot) = open_slot(handle) else { return };
-    slot.handle.store(0, Relaxed);
+    slot.door.shut();
     let object = owners.objects[index(handle)].take();
     drop(owners);
     if kind(handle) & GUARDED != 0 {

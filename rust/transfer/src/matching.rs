@@ -42,7 +42,8 @@ impl<Receive: PartialEq, Message> Matcher<Receive, Message> {
     #[inline]
     pub(crate) fn take_receive(&mut self, label: Label) -> Option<Receive> {
         let index = self.receives.iter().position(|(pattern, _)| pattern.fits(label))?;
-        if index == 0 { self.receives.pop_front() } else { self.receives.remove(index) }.map(|(_, receive)| receive)
+        if index == 0 { self.receives.pop_front() } else { self.receives.remove(index) }
+            .map(|(_, receive)| receive)
     }
 
     pub(crate) fn hold(&mut self, label: Label, message: Message) {

@@ -176,7 +176,8 @@ impl Worker {
         let (error, status) = (entry.failure(), entry.message_status());
         let (len, tag, attachment) = (entry.size, entry.tag, entry.attachment);
         let peer = if entry.has_ended() { entry.peer.take() } else { entry.peer.clone() };
-        let (buffer, peer) = (std::mem::take(&mut entry.buffer), peer.map(|identity| self.peer(identity)));
+        let (buffer, peer) =
+            (std::mem::take(&mut entry.buffer), peer.map(|identity| self.peer(identity)));
         engine.common.disown(request, Owner::Nobody);
         let completion = Completion { buffer, len, tag, peer, attachment, status };
         match error {

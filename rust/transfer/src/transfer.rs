@@ -72,7 +72,13 @@ impl Transfer {
 
     /// Whether it is sound, and so simple that it needs no plan.
     #[inline]
-    pub(crate) fn is_one_small_piece(&self, direction: Direction, buffer: &Buffer, region: &RemoteRegion, limits: &Limits) -> bool {
+    pub(crate) fn is_one_small_piece(
+        &self,
+        direction: Direction,
+        buffer: &Buffer,
+        region: &RemoteRegion,
+        limits: &Limits,
+    ) -> bool {
         let (size, rules) = (buffer.len() as u64, limits.rules(direction, buffer));
         let has_rights = match direction {
             Direction::Put => region.access().contains(Access::REMOTE_WRITE),

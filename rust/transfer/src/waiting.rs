@@ -77,7 +77,11 @@ impl Core {
 
     /// Drives the engine until `ready` gives something, or time is up. It is driven at least once.
     #[inline]
-    pub(crate) fn wait<T>(&self, timeout: Option<Duration>, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+    pub(crate) fn wait<T>(
+        &self,
+        timeout: Option<Duration>,
+        mut ready: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
         let mut found = None;
         self.lock().wait_until(timeout, |engine| {
             found = ready(engine);
@@ -90,12 +94,20 @@ impl Core {
 impl Locked<'_> {
     /// As `Core::wait`, for a caller that then takes its result with the lock still held.
     #[inline]
-    pub(crate) fn wait_until(&mut self, timeout: Option<Duration>, mut ready: impl FnMut(&mut Engine) -> bool) -> bool {
+    pub(crate) fn wait_until(
+        &mut self,
+        timeout: Option<Duration>,
+        mut ready: impl FnMut(&mut Engine) -> bool,
+    ) -> bool {
         ready(self) || self.drive_until(timeout, ready)
     }
 
     #[inline]
-    fn drive_until(&mut self, timeout: Option<Duration>, mut ready: impl FnMut(&mut Engine) -> bool) -> bool {
+    fn drive_until(
+        &mut self,
+        timeout: Option<Duration>,
+        mut ready: impl FnMut(&mut Engine) -> bool,
+    ) -> bool {
         let (mut clock, mut busy) = (None, false);
         loop {
             for _ in 0..TURNS_PER_GLANCE {

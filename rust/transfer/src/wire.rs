@@ -206,7 +206,9 @@ pub(crate) fn read_frame<'a>(bytes: &mut &'a [u8]) -> Result<(Frame, &'a [u8]), 
         |address: U64, key: U64| RemoteAddress { address: address.get(), key: key.get() as u32 };
     let done = |cookie: U64, report| Frame::Done { cookie: cookie.get(), report };
     let frame = match (head.kind, words, payload.len()) {
-        (kind::MESSAGE, &[tag, ref cookie @ ..], ..=EAGER) if tag != ANY_TAG && cookie.len() <= 1 => {
+        (kind::MESSAGE, &[tag, ref cookie @ ..], ..=EAGER)
+            if tag != ANY_TAG && cookie.len() <= 1 =>
+        {
             Frame::Message { tag: tag.get(), cookie: cookie.first().map_or(0, |it| it.get()) }
         }
         (kind::OFFER, &[tag, cookie, len, ref source @ ..], 0)

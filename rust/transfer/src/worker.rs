@@ -147,7 +147,9 @@ impl Worker {
         timeout: Option<Duration>,
     ) -> Result<Option<Notice>> {
         let mut engine = self.core().lock();
-        let is_decided = |engine: &mut Engine| engine.find_notice(from).is_some() || engine.check_source(from).is_err();
+        let is_decided = |engine: &mut Engine| {
+            engine.find_notice(from).is_some() || engine.check_source(from).is_err()
+        };
         engine.wait_until(timeout, is_decided);
         let Some(Arrived { kind, id, peer, error, .. }) = engine.take_notice(from) else {
             return engine.check_source(from).map(|()| None);

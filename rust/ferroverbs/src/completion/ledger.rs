@@ -34,7 +34,11 @@ impl Held {
     fn complete(&mut self, raw: &raw::Completion, earlier: Slices) -> Completion {
         // Drivers leave the opcode of a failed request undefined.
         let opcode = if raw.status == Status::Success.code() { raw.opcode } else { self.opcode };
-        Completion { slices: self.release(), raw: raw::Completion { id: self.id, opcode, ..*raw }, earlier }
+        Completion {
+            slices: self.release(),
+            raw: raw::Completion { id: self.id, opcode, ..*raw },
+            earlier,
+        }
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use super::ledger::Ledger;
 use super::{Completion, CompletionChannel};
 use crate::error::at_most;
 use crate::lock::Lock;
-use crate::{Context, ResourceId, Result, provider, raw};
+use crate::{Context, ResourceId, Result, dispatch, raw};
 
 /// The most completions that one [`CompletionQueue::poll`] takes.
 const BATCH: usize = 64;
@@ -57,7 +57,7 @@ pub struct CompletionQueue {
 
 /// The part that queue pairs keep alive.
 pub(crate) struct Shared {
-    pub(crate) provider: Box<dyn provider::CompletionQueue>,
+    pub(crate) provider: dispatch::CompletionQueue,
     pub(crate) ledger: Lock<Ledger>,
     id: ResourceId,
     context: Context,
@@ -95,7 +95,7 @@ impl Context {
         let provider =
             self.device().create_completion_queue(id, capacity.max(1), announcer, vector)?;
         let shared = Shared {
-            provider,
+            provider: provider.into(),
             ledger: Lock::default(),
             id,
             context: *self,
@@ -136,7 +136,12 @@ impl CompletionQueue {
             let polled = self.shared.provider.poll(&mut self.batch[..])?;
             let mut taken = 0;
             // The lock is let go each time, because `extend` may post.
-            into.extend(self.batch[..polled].iter().filter_map(|raw| self.shared.settle(raw)).inspect(|_| taken += 1));
+            into.extend(
+                self.batch[..polled]
+                    .iter()
+                    .filter_map(|raw| self.shared.settle(raw))
+                    .inspect(|_| taken += 1),
+            );
             // A batch of leftovers from closed queue pairs does not mean that the queue is empty.
             if taken > 0 || polled == 0 {
                 return Ok(taken);

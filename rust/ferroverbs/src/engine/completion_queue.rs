@@ -5,8 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use super::QueuePair;
+use super::courtesy::Courtesy;
 use super::finished::Room;
+use super::{Medium, QueuePair};
 use crate::lock::Lock;
 use crate::os::{Mailbox, Reactor};
 use crate::{
@@ -16,8 +17,10 @@ use crate::{
 /// How many polls pass between looks for parked connections, when none is active and when some are.
 const LOOK_WHEN_IDLE: u32 = 64;
 const LOOK_WHEN_ACTIVE: u32 = 1024;
-/// After this many empty polls in a row, the peer may be waiting for this very core.
-const YIELD_AFTER: u32 = 512;
+/// After so many fruitless polls a connection is parked, if it slows down others: when its queue has no
+/// more active ones than the medium can scan, and when it has.
+const IDLE_IN_COMPANY: u32 = 4096;
+const IDLE_IN_A_CROWD: u32 = 8;
 
 pub(super) type Channel = Arc<Mailbox<ResourceId>>;
 
@@ -45,6 +48,7 @@ pub(super) struct CompletionQueue {
     any_offered: AtomicBool,
     members: AtomicUsize,
     capacity: u32,
+    medium: &'static Medium,
     id: ResourceId,
     channel: Option<Channel>,
     events: Arc<AsyncEvents>,
@@ -63,7 +67,7 @@ struct Entries {
 struct Driver {
     active: Vec<Active>,
     polls: u32,
-    empty_polls: u32,
+    courtesy: Courtesy,
 }
 
 struct Active {
@@ -146,9 +150,17 @@ impl CompletionQueue {
     fn drive(&self, room: &mut Room<'_>) {
         let Some(mut driver) = self.driver.try_lock() else { return };
         self.take_offers(&mut driver);
-        let (crowded, mut index) = (driver.active.len() > 1, 0);
-        while let Some(Active { queue_pair, side, idle_polls }) = driver.active.get_mut(index) {
-            if queue_pair.poll(*side, idle_polls, crowded, room) {
+        let mut index = 0;
+        loop {
+            let patience = match driver.active.len() {
+                1 => u32::MAX,
+                count if count <= self.medium.most_scanned => IDLE_IN_COMPANY,
+                _ => IDLE_IN_A_CROWD,
+            };
+            let Some(Active { queue_pair, side, idle_polls }) = driver.active.get_mut(index) else {
+                break;
+            };
+            if queue_pair.poll(*side, idle_polls, patience, room) {
                 index += 1;
             } else {
                 driver.active.swap_remove(index);
@@ -157,18 +169,23 @@ impl CompletionQueue {
 
         driver.polls = driver.polls.wrapping_add(1);
         let empty = room.filled == 0 && !self.filled.load(Ordering::Relaxed);
-        driver.empty_polls = if empty { driver.empty_polls.wrapping_add(1) } else { 0 };
         let interval = if driver.active.is_empty() { LOOK_WHEN_IDLE } else { LOOK_WHEN_ACTIVE };
         let look = driver.polls & (interval - 1) == 0
             && self.members.load(Ordering::Relaxed) > driver.active.len();
-        let give_way = empty && driver.empty_polls.is_multiple_of(YIELD_AFTER);
+        let give_way = driver.courtesy.is_due(empty, index.max(1), self.medium.polls_per_yield);
         drop(driver);
         if look {
             self.reactor.help();
         }
         if give_way {
-            std::thread::yield_now();
+            self.give_way();
         }
+    }
+
+    #[cold]
+    fn give_way(&self) {
+        let was_needed = Courtesy::give_way();
+        self.driver.try_lock().iter_mut().for_each(|driver| driver.courtesy.learn(was_needed));
     }
 
     #[inline(never)]
@@ -191,6 +208,7 @@ pub(super) struct Handle(pub(super) Arc<CompletionQueue>);
 impl Handle {
     pub(super) fn new(
         id: ResourceId,
+        medium: &'static Medium,
         requested: u32,
         channel: Option<Channel>,
         events: &Arc<AsyncEvents>,
@@ -208,6 +226,7 @@ impl Handle {
             // One poll can complete both work queues at once, where an adapter's poller would have
             // been draining the queue meanwhile.
             capacity: requested * 2,
+            medium,
             id,
             channel,
             events: Arc::clone(events),

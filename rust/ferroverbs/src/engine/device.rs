@@ -3,9 +3,12 @@
 
 use std::io;
 use std::net::Ipv6Addr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::completion_queue::{self, Channel};
+use super::faults::Script;
 use super::keys::KeyTable;
 use super::shared_queue::SharedQueue;
 use super::{Handle, MAX_MESSAGE, Rendezvous};
@@ -14,8 +17,8 @@ use crate::memory::Memory;
 use crate::os::{Mailbox, Reactor};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::{
-    Access, AddressVector, AsyncEvents, Capabilities, DeviceAttributes, Error, Gid, LinkLayer, Mtu,
-    PagingOperations, PortAttributes, PortState, ResourceId, Result, Transport,
+    Access, AddressVector, AsyncEvents, Capabilities, DeviceAttributes, Error, Fault, Gid,
+    LinkLayer, Mtu, PagingOperations, PortAttributes, PortState, ResourceId, Result, Transport,
 };
 
 pub(crate) const MAX_READ_DEPTH: u8 = 128;
@@ -29,6 +32,10 @@ pub(crate) struct Medium {
     pub(crate) capabilities: Capabilities,
     pub(crate) max_read_elements: u32,
     pub(crate) shares_memory: bool,
+    /// How many idle connections can be polled in about the time that it takes to wake a parked one.
+    pub(crate) most_scanned: usize,
+    /// How many fruitless polls outlast the wait for a peer that has a core.
+    pub(crate) polls_per_yield: usize,
     pub(crate) rendezvous: Option<OpenRendezvous>,
 }
 
@@ -101,6 +108,7 @@ impl provider::Device for Device {
         Ok(Box::new(Domain {
             medium,
             keys: Arc::default(),
+            script: OnceLock::new(),
             events: Arc::clone(&self.events),
             reactor,
         }))
@@ -120,6 +128,7 @@ impl provider::Device for Device {
         let channel = channel.map(|channel| Arc::clone(own::<Channel>(channel)));
         Ok(Box::new(completion_queue::Handle::new(
             id,
+            self.medium,
             capacity,
             channel,
             &self.events,
@@ -135,6 +144,8 @@ impl provider::Device for Device {
 pub(super) struct Domain {
     medium: &'static Medium,
     pub(super) keys: Arc<KeyTable>,
+    /// Empty until a fault is injected.
+    pub(super) script: OnceLock<Arc<Mutex<Script>>>,
     pub(super) events: Arc<AsyncEvents>,
     pub(super) reactor: &'static Reactor,
 }
@@ -164,6 +175,11 @@ impl provider::Domain for Domain {
         elements: u32,
     ) -> Result<Box<dyn provider::SharedQueue>> {
         Ok(Box::new(SharedQueue::new(id, depth, elements, &self.events)))
+    }
+
+    fn inject(&self, fault: Fault) -> bool {
+        self.carry_out(fault);
+        true
     }
 
     fn create_address_handle(&self, _: &AddressVector) -> Result<Box<dyn provider::AddressHandle>> {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::completion_queue::CompletionQueue;
+use super::faults::Faults;
 use super::slots::Slots;
 use crate::raw;
 
@@ -58,12 +59,17 @@ pub(super) struct Finished {
     /// By origin.
     slots: [Slots; 2],
     queue_pair: u32,
+    pub(super) faults: Option<Box<Faults>>,
 }
 
 impl Finished {
-    pub(super) fn new(depths: [u32; 2], queues: [&Arc<CompletionQueue>; 2], queue_pair: u32) -> Self {
+    pub(super) fn new(
+        depths: [u32; 2],
+        queues: [&Arc<CompletionQueue>; 2],
+        queue_pair: u32,
+    ) -> Self {
         let slots = [0, 1].map(|origin| Slots::new(depths[origin], queues[origin]));
-        Self { outcomes: Vec::new(), slots, queue_pair }
+        Self { outcomes: Vec::new(), slots, queue_pair, faults: None }
     }
 
     #[inline]
@@ -79,7 +85,7 @@ impl Finished {
     /// Gives a poller the oldest, for as long as they are its own and pass none in its queue.
     #[inline]
     pub(super) fn hand_over(&mut self, room: &mut Room<'_>) {
-        if self.outcomes.is_empty() || !room.queue.can_be_bypassed() {
+        if self.outcomes.is_empty() || self.faults.is_some() || !room.queue.can_be_bypassed() {
             return;
         }
         let mut given = 0;
@@ -104,11 +110,20 @@ impl Finished {
     #[inline]
     pub(super) fn publish(&mut self) {
         if !self.outcomes.is_empty() {
-            self.publish_some();
+            self.publish_all_due();
         }
     }
 
-    fn publish_some(&mut self) {
+    #[inline(never)]
+    pub(super) fn publish_all_due(&mut self) {
+        if let Some(faults) = &mut self.faults {
+            faults.delay(&mut self.outcomes);
+        }
+        self.push_to_queues();
+    }
+
+    #[inline]
+    fn push_to_queues(&mut self) {
         for run in self.outcomes.chunk_by(|one, next| one.origin == next.origin) {
             let slots = &mut self.slots[run[0].origin as usize];
             let completions = run.iter().map(|it| (it.completion(self.queue_pair), it.solicited));
@@ -120,7 +135,8 @@ impl Finished {
 
     /// Publishes what there is, and frees every place.
     pub(super) fn reset(&mut self) {
-        self.publish();
+        self.outcomes.splice(..0, self.faults.iter_mut().flat_map(|faults| faults.give_up_late()));
+        self.push_to_queues();
         self.slots.iter_mut().for_each(Slots::reset);
     }
 }

@@ -51,6 +51,10 @@ pub(super) struct KeyTable {
 }
 
 impl KeyTable {
+    pub(super) fn queue_pairs(&self) -> Vec<Arc<QueuePair>> {
+        self.queue_pairs.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
     /// The key of the mapped file that holds `address`.
     #[inline(never)]
     fn file_at(&self, address: u64) -> Option<u32> {
@@ -95,9 +99,7 @@ impl provider::Region for Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.table.grants.lock().remove(&self.key);
-        let queue_pairs: Vec<_> =
-            self.table.queue_pairs.lock().values().filter_map(Weak::upgrade).collect();
-        for queue_pair in queue_pairs {
+        for queue_pair in self.table.queue_pairs() {
             queue_pair.lock().queues.keys.cached.retain(|grant| grant.key != self.key);
         }
     }

@@ -65,6 +65,9 @@ pub(crate) trait Link: Send {
     /// Completes what the peer has finished, and tells it that this side takes no more.
     fn stop(&mut self, queues: &mut Queues, disconnecting: bool);
 
+    /// It is about to be dropped, and the peer is to take that for a crash.
+    fn sever(&mut self) {}
+
     fn needs_tick(&self) -> bool;
 
     /// Returns whether the peer has shown life since the last tick.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::{Handle, QueuePair};
+use crate::cm::{EventKind, REJECTED_BY_PEER, Report};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::{Error, ErrorKind, Result};
 
@@ -25,6 +26,14 @@ impl Managed {
         const GONE: &str = "the id's queue pair was destroyed or has failed";
         let queue_pair = self.0.upgrade().filter(|queue_pair| queue_pair.is_connectable());
         queue_pair.ok_or_else(|| Error::new(ErrorKind::WrongState, verb, GONE))
+    }
+
+    /// The event that an injected fault puts in place of this attempt to connect.
+    pub(crate) fn injected_rejection(&self) -> Option<Report> {
+        self.0.upgrade()?.takes_rejection().then(|| Report {
+            cause: Some("the rejection was injected".to_owned()),
+            ..Report::new(EventKind::Rejected, REJECTED_BY_PEER)
+        })
     }
 
     /// Flushes it, as its attempt to connect has failed.

@@ -11,7 +11,9 @@
 //! In order: a completion queue's driver, one queue pair, then any one of the rest.
 
 mod completion_queue;
+mod courtesy;
 mod device;
+mod faults;
 mod finished;
 mod gather;
 mod keys;

@@ -40,10 +40,11 @@ impl State {
         if !self.queues.finished.slots(Origin::Sends).take() {
             return Err(Refusal::QueueFull);
         }
+        let doom = self.queues.finished.faults.as_ref().and_then(|faults| faults.count_request());
         // SAFETY: the caller's promise.
         unsafe {
-            if self.try_shortcut(opcode, posted).is_none() {
-                self.queues.sends.push(opcode, posted, &mut self.queues.keys);
+            if doom.is_some() || self.try_shortcut(opcode, posted).is_none() {
+                self.queues.sends.push(opcode, posted, doom, &mut self.queues.keys);
             }
         }
         Ok(())
@@ -56,12 +57,15 @@ impl State {
     /// As `take_send`.
     #[inline(always)]
     unsafe fn try_shortcut(&mut self, opcode: Opcode, posted: &raw::SendRequest) -> Option<()> {
-        let Queues { sends, finished, keys, terms, state: QueuePairState::ReadyToSend, .. } = &mut self.queues else {
+        let Queues { sends, finished, keys, terms, state: QueuePairState::ReadyToSend, .. } =
+            &mut self.queues
+        else {
             return None;
         };
         let flags = SendFlags::from_bits_retain(posted.flags);
         // SAFETY: the caller's promise.
-        let (&[element], (remote, _)) = (unsafe { (posted.elements(), posted.remote(opcode)) }) else {
+        let (&[element], (remote, _)) = (unsafe { (posted.elements(), posted.remote(opcode)) })
+        else {
             return None;
         };
         if opcode.fetches() || !sends.would_issue_next(flags) {
@@ -70,7 +74,9 @@ impl State {
         let payload = match flags.contains(SendFlags::INLINE) {
             // SAFETY: the caller promises that an inline request's elements can be read.
             true => unsafe { keys.unkeyed(&element) },
-            false => keys.span(element.key, element.address, element.length as usize, Access::empty()),
+            false => {
+                keys.span(element.key, element.address, element.length as usize, Access::empty())
+            }
         };
         let brief = Brief {
             opcode,

@@ -18,8 +18,6 @@ use crate::os::{Reactor, Watch};
 
 /// How long a polled connection may go undriven before the reactor takes it over.
 const TAKEOVER: Duration = Duration::from_millis(1);
-/// After this many fruitless polls, a connection stops slowing down the others on its queue.
-const IDLE_POLLS: u32 = 4096;
 
 /// The connections that are polled. `None` while no takeover round is scheduled.
 static POLLED: Mutex<Option<Vec<Weak<QueuePair>>>> = Mutex::new(None);
@@ -110,9 +108,16 @@ impl QueuePair {
         self.finish_work(state);
     }
 
-    /// Drives it for a poller of its completion queue number `side`. Returns whether to go on doing so.
+    /// Drives it for a poller of its completion queue number `side`. Returns whether to go on doing so,
+    /// which ends after more than `patience` fruitless polls.
     #[inline(always)]
-    pub(super) fn poll(&self, side: usize, idle: &mut u32, crowded: bool, room: &mut Room<'_>) -> bool {
+    pub(super) fn poll(
+        &self,
+        side: usize,
+        idle: &mut u32,
+        patience: u32,
+        room: &mut Room<'_>,
+    ) -> bool {
         if !self.driven.load(Ordering::Relaxed) {
             self.driven.store(true, Ordering::Relaxed);
         }
@@ -128,7 +133,7 @@ impl QueuePair {
             *idle = idle.saturating_add(1);
             self.tidy(&mut state);
         }
-        let keep = state.link.is_some() && !(crowded && *idle > IDLE_POLLS);
+        let keep = state.link.is_some() && *idle <= patience;
         if !keep {
             self.unlist(&mut state, side);
         }
@@ -229,7 +234,7 @@ impl QueuePair {
     }
 
     #[cold]
-    fn later(&self, delay: Duration, action: fn(&Self)) {
+    pub(super) fn later(&self, delay: Duration, action: fn(&Self)) {
         let me = self.me.clone();
         self.reactor.after(delay, move || me.upgrade().iter().for_each(|me| action(me)));
     }

@@ -19,9 +19,7 @@ use crate::error::at_most;
 use crate::lock::{Guard, Lock};
 use crate::os::Reactor;
 use crate::provider::{self, QueuePairPlan, own};
-use crate::{
-    Access, QueueLimits, QueuePairAttributes, QueuePairState, Result, Status, settings,
-};
+use crate::{Access, QueueLimits, QueuePairAttributes, QueuePairState, Result, Status, settings};
 
 const MAX_INLINE: u32 = 1024;
 /// Numbers from here up belong to queue pairs that are connected by hand, and are unique on the host.
@@ -187,7 +185,11 @@ impl Handle {
             let queues = Queues {
                 sends: SendQueue::new(plan.signal_all),
                 receives: ReceiveQueue::new(shared),
-                finished: Finished::new([limits.send_depth, limits.receive_depth], [sends, receives], number),
+                finished: Finished::new(
+                    [limits.send_depth, limits.receive_depth],
+                    [sends, receives],
+                    number,
+                ),
                 keys: Keys::new(&domain.keys),
                 terms: Terms::default(),
                 access,
@@ -213,6 +215,7 @@ impl Handle {
             }
         });
         domain.keys.queue_pairs.lock().insert(plan.id, Arc::downgrade(&queue_pair));
+        domain.introduce_faults(&queue_pair);
         queue_pair.completion_queues.iter().for_each(|queue| queue.join());
         Ok(Self { queue_pair, rendezvous, limits })
     }

@@ -9,7 +9,8 @@ use super::{Keys, Span, Violation};
 use crate::cm::{EventKind, Report, Reporter};
 use crate::raw::Element;
 use crate::{
-    Access, AsyncEventKind, AsyncEvents, CompletionOpcode, QueuePairState, RemoteAddress, ResourceId, Status,
+    Access, AsyncEventKind, AsyncEvents, CompletionOpcode, QueuePairState, RemoteAddress,
+    ResourceId, Status,
 };
 
 /// What the two ends of a connection agreed, as one of them sees it.
@@ -73,7 +74,13 @@ impl Queues {
 
     /// Completes the claimed receive. `immediate` is in network byte order.
     #[inline(always)]
-    pub(crate) fn deliver(&mut self, opcode: CompletionOpcode, len: usize, immediate: Option<u32>, solicited: bool) {
+    pub(crate) fn deliver(
+        &mut self,
+        opcode: CompletionOpcode,
+        len: usize,
+        immediate: Option<u32>,
+        solicited: bool,
+    ) {
         if let Some(receive) = self.receives.finish(Status::Success) {
             let (opcode, byte_len) = (opcode.code() as u8, len as u32);
             self.finished.push(Outcome { opcode, byte_len, immediate, solicited, ..receive });
@@ -83,10 +90,13 @@ impl Queues {
     /// Places a whole message and completes its receive, if nothing about either is special.
     #[inline(always)]
     pub(crate) fn try_deliver(&mut self, message: Span<'_>, solicited: bool) -> Option<()> {
-        let &[Element { address, length, key }] = self.receives.claim().then(|| self.receives.elements())? else {
+        let &[Element { address, length, key }] =
+            self.receives.claim().then(|| self.receives.elements())?
+        else {
             return None;
         };
-        let room = self.keys.span(key, address, length as usize, Access::LOCAL_WRITE).ok()?.in_memory()?;
+        let room =
+            self.keys.span(key, address, length as usize, Access::LOCAL_WRITE).ok()?.in_memory()?;
         if room.len() < message.len() {
             return None;
         }

@@ -23,6 +23,8 @@ pub(crate) struct Request {
     pub(crate) moved: usize,
     /// For the link: where in its stream the request lies.
     pub(crate) mark: u64,
+    /// The injected status that it fails with, in its turn.
+    doom: Option<Status>,
     elements: Vec<Element>,
     inline: Vec<u8>,
 }
@@ -39,6 +41,7 @@ impl Default for Request {
             len: 0,
             moved: 0,
             mark: 0,
+            doom: None,
             elements: Vec::new(),
             inline: Vec::new(),
         }
@@ -165,9 +168,15 @@ impl SendQueue {
 
     /// # Safety
     /// As [`crate::QueuePair::post_send_raw`].
-    pub(super) unsafe fn push(&mut self, opcode: Opcode, posted: &raw::SendRequest, keys: &mut Keys) {
+    pub(super) unsafe fn push(
+        &mut self,
+        opcode: Opcode,
+        posted: &raw::SendRequest,
+        doom: Option<Status>,
+        keys: &mut Keys,
+    ) {
         let request = self.append(posted.id, opcode, SendFlags::from_bits_retain(posted.flags));
-        (request.immediate, request.moved) = (posted.immediate, 0);
+        (request.immediate, request.moved, request.doom) = (posted.immediate, 0, doom);
         // SAFETY: the caller's promise.
         let elements = unsafe {
             (request.remote, request.operands) = posted.remote(opcode);
@@ -188,7 +197,14 @@ impl SendQueue {
 
     /// Notes a send or write that the link has issued already.
     #[inline]
-    pub(super) fn push_issued(&mut self, id: u64, opcode: Opcode, flags: SendFlags, len: usize, mark: u64) {
+    pub(super) fn push_issued(
+        &mut self,
+        id: u64,
+        opcode: Opcode,
+        flags: SendFlags,
+        len: usize,
+        mark: u64,
+    ) {
         let request = self.append(id, opcode, flags);
         (request.len, request.mark) = (len, mark);
         self.issued += 1;
@@ -239,7 +255,9 @@ impl SendQueue {
     #[inline]
     pub(crate) fn next(&mut self) -> Option<&mut Request> {
         let request = self.requests.get_mut(self.issued).filter(|_| self.failure.is_none())?;
-        if request.len > MAX_MESSAGE as usize {
+        if request.doom.is_some() {
+            self.failure = request.doom;
+        } else if request.len > MAX_MESSAGE as usize {
             self.failure = Some(Status::LocalLengthError);
         } else if request.opcode.fetches() && self.initiator_depth == 0 {
             self.failure = Some(Status::LocalOperationError);
@@ -253,7 +271,8 @@ impl SendQueue {
     /// The request from `next` has left whole.
     #[inline]
     pub(crate) fn mark_issued(&mut self) {
-        self.fetching += usize::from(self.requests.get_mut(self.issued).is_some_and(|it| it.opcode.fetches()));
+        self.fetching +=
+            usize::from(self.requests.get_mut(self.issued).is_some_and(|it| it.opcode.fetches()));
         self.issued += 1;
     }
 
@@ -287,7 +306,15 @@ impl SendQueue {
 
     /// Accounts for a request that has ended, and that is not in the queue.
     #[inline(always)]
-    pub(super) fn report(&mut self, id: u64, opcode: Opcode, flags: SendFlags, len: usize, status: Status, finished: &mut Finished) {
+    pub(super) fn report(
+        &mut self,
+        id: u64,
+        opcode: Opcode,
+        flags: SendFlags,
+        len: usize,
+        status: Status,
+        finished: &mut Finished,
+    ) {
         self.uncovered += 1;
         if self.is_signaled(flags) || status != Status::Success {
             finished.push(Outcome {

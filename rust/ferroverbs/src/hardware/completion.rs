@@ -80,7 +80,7 @@ impl Tag {
     }
 }
 
-pub(super) struct CompletionQueue {
+pub(crate) struct CompletionQueue {
     pub(super) native: Native<sys::ibv_cq>,
     tag: Arc<Tag>,
 }
@@ -113,6 +113,7 @@ impl provider::CompletionQueue for CompletionQueue {
         unsafe { (*self.native.get()).cqe as u32 }
     }
 
+    #[inline(always)]
     fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
         let most = into.len().min(i32::MAX as usize) as i32;
         // SAFETY: `into` has room for `most` completions, in the same layout.
@@ -121,12 +122,15 @@ impl provider::CompletionQueue for CompletionQueue {
                 Err(Error::overflow(self.capacity()))
             }
             polled @ 0.. => {
-                let failed = |it: &&mut raw::Completion| it.status != Status::Success.code();
-                into.iter_mut().take(polled as usize).filter(failed).for_each(clear_invalid_fields);
+                for completion in into.iter_mut().take(polled as usize) {
+                    if completion.status != Status::Success.code() {
+                        clear_invalid_fields(completion);
+                    }
+                }
                 Ok(polled as usize)
             }
             // The number is the driver's own, and need not be an error number.
-            _ => Err(Error::system("poll", rustix::io::Errno::IO)),
+            _ => Err(poll_failure()),
         }
     }
 
@@ -138,9 +142,15 @@ impl provider::CompletionQueue for CompletionQueue {
     }
 }
 
+#[cold]
+fn poll_failure() -> Error {
+    Error::system("poll", rustix::io::Errno::IO)
+}
+
 /// After a failure only four fields are valid, and drivers leave an earlier completion's in the others.
 /// The opcode stays, since most get that right.
 #[cold]
+#[inline(never)]
 fn clear_invalid_fields(failed: &mut raw::Completion) {
     let raw::Completion { id, status, queue_pair, vendor_error, opcode, .. } = *failed;
     *failed =

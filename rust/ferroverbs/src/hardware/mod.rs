@@ -14,9 +14,11 @@ use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::ptr::NonNull;
 
+pub(crate) use completion::CompletionQueue;
 pub(crate) use connector::{Connector, serves};
 pub(crate) use device::{Device, device_names};
 pub(crate) use manager::manages_connections;
+pub(crate) use queue_pair::QueuePair;
 use rdma_sys as sys;
 
 use crate::{Error, Result, raw};

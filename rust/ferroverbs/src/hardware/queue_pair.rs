@@ -21,7 +21,7 @@ const CREATE: &str = "create queue pair";
 const SMALLER: &str =
     "Ask for less inline data, whose limit drivers do not report, or for smaller queues";
 
-pub(super) struct QueuePair {
+pub(crate) struct QueuePair {
     native: Native<sys::ibv_qp>,
     /// The furthest state that it was seen in. Drivers queue a request that comes too early, and
     /// may never say so.
@@ -122,7 +122,7 @@ impl QueuePair {
 #[inline]
 unsafe fn outcome<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Result<(), Stopped> {
     // A queue pair that is not connected will never start what it took.
-    if refused.is_null() && errno.abs() != libc::ENOTCONN {
+    if refused.is_null() && (errno == 0 || errno.abs() != libc::ENOTCONN) {
         return Ok(());
     }
     // SAFETY: the caller's promise.
@@ -148,6 +148,7 @@ fn refusal(errno: c_int) -> Refusal {
 }
 
 impl Post<raw::SendRequest> for QueuePair {
+    #[inline(always)]
     unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::ReadyToSend)?;
         let mut refused = null_mut();
@@ -161,6 +162,7 @@ impl Post<raw::SendRequest> for QueuePair {
 }
 
 impl Post<raw::ReceiveRequest> for QueuePair {
+    #[inline]
     unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::Init)?;
         // SAFETY: as for sends.

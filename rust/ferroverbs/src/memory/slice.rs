@@ -83,7 +83,8 @@ impl Slice {
 
     /// Appends the slice that directly follows this one in their region, or gives it back.
     pub fn join(&mut self, next: Slice) -> Result<(), Slice> {
-        if !Arc::ptr_eq(&self.0.region, &next.0.region) || self.0.address + self.0.capacity != next.0.address
+        if !Arc::ptr_eq(&self.0.region, &next.0.region)
+            || self.0.address + self.0.capacity != next.0.address
         {
             return Err(next);
         }
@@ -96,7 +97,8 @@ impl Slice {
     #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
         // SAFETY: no other slice overlaps, no request holds this one, and no peer has a right to it.
-        self.0.region
+        self.0
+            .region
             .is_private()
             .then(|| unsafe { std::slice::from_raw_parts(self.at(0, 0), self.0.len) })
     }
@@ -152,7 +154,11 @@ impl Slice {
     #[inline]
     pub(crate) fn element(&self) -> Option<raw::Element> {
         let length = u32::try_from(self.0.len).ok()?;
-        Some(raw::Element { address: self.0.address as u64, length, key: self.0.region.local_key() })
+        Some(raw::Element {
+            address: self.0.address as u64,
+            length,
+            key: self.0.region.local_key(),
+        })
     }
 
     #[inline]

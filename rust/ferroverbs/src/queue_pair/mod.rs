@@ -23,14 +23,14 @@ pub(crate) use transition::Given;
 
 use crate::completion::{Line, SharedCompletionQueue};
 use crate::provider::{self, QueuePairPlan};
-use crate::{ProtectionDomain, ResourceId, Result, SharedReceiveQueue, Slice};
+use crate::{ProtectionDomain, ResourceId, Result, SharedReceiveQueue, Slice, dispatch};
 
 /// A send queue and a receive queue (`ibv_qp`). Dropping it ends its connection.
 ///
 /// `Send` and `Sync`: any threads may post at once.
 pub struct QueuePair {
     // Declared first, so that the device lets go before the slices and the parents do.
-    provider: Box<dyn provider::QueuePair>,
+    provider: dispatch::QueuePair,
     sends: Account,
     receives: Account,
     rules: Rules,
@@ -87,7 +87,7 @@ impl QueuePair {
         }
         Ok(Self {
             rules: Rules::new(domain.context().attributes(), options.kind, provider.limits()),
-            provider,
+            provider: provider.into(),
             sends: Account::open(options.send_completions.shared()),
             receives: Account::open(options.receive_completions.shared()),
             id: plan.id,

@@ -90,10 +90,10 @@ impl QueuePair {
     /// - Until a request ends, no Rust reference covers memory that it writes, and no exclusive one
     ///   covers memory that it reads.
     /// - Ids are below 2⁶³ if the completion queue is polled other than by `poll_raw`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn post_send_raw(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
         // SAFETY: the caller's promise.
-        unsafe { post_admitted(&*self.provider, first, |request| self.rules.admit_send(request)) }
+        unsafe { post_admitted(&self.provider, first, |request| self.rules.admit_send(request)) }
     }
 
     /// Posts a linked list of receives in the C layout.
@@ -110,7 +110,7 @@ impl QueuePair {
             None => Ok(()),
         };
         // SAFETY: the caller's promise.
-        unsafe { post_admitted(&*self.provider, first, admit) }
+        unsafe { post_admitted(&self.provider, first, admit) }
     }
 
     #[inline]

@@ -273,7 +273,10 @@ impl Owning for SendRequest {
     fn move_to(self, empty: &mut Held) {
         let Self { id, opcode, slices, destination, .. } = self;
         // Dropping what is empty anyway would only cost a look at it.
-        forget(replace(empty, Held { id, opcode: opcode.completion().code(), slices, destination }));
+        forget(replace(
+            empty,
+            Held { id, opcode: opcode.completion().code(), slices, destination },
+        ));
     }
 }
 

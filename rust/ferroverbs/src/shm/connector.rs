@@ -233,6 +233,10 @@ impl provider::Connector for Connector {
     fn connect(&self, parameters: &ConnectionParameters) -> Result<()> {
         const VERB: &str = "connect";
         let mut state = self.0.state.lock();
+        if let Some(rejection) = state.queue_pair.injected_rejection() {
+            self.0.give_up(&mut state, rejection);
+            return Ok(());
+        }
         let (queue_pair, socket) =
             (state.queue_pair.connectable(VERB)?, state.socket().during(VERB)?);
         let (local, peer) = state.local.zip(state.peer).expect("the id has resolved its address");

@@ -160,7 +160,8 @@ impl ShmLink {
         // Requests that nobody waits for are settled when no message does either.
         if queues.sends.awaits_peer() || (!moved && self.requester.can_settle(queues)) {
             moved |= self.requester.settle(queues, false)?;
-            moved |= !queues.sends.is_all_issued() && self.requester.issue(queues, self.peer_access())?;
+            moved |= !queues.sends.is_all_issued()
+                && self.requester.issue(queues, self.peer_access())?;
         }
         if moved {
             let news = if self.has_new_frames() { FRAMES } else { ACKNOWLEDGEMENTS };
@@ -302,9 +303,7 @@ impl Link for ShmLink {
 
     fn park(&mut self, queues: &Queues) {
         let waiting = queues.sends.awaits_peer() || self.responder.awaits_room();
-        self.own
-            .wake_for
-            .store(if waiting { FRAMES | ACKNOWLEDGEMENTS } else { FRAMES }, Relaxed);
+        self.own.wake_for.store(if waiting { FRAMES | ACKNOWLEDGEMENTS } else { FRAMES }, Relaxed);
         fence(SeqCst);
     }
 

@@ -99,7 +99,8 @@ impl Requester {
     /// Gives the oldest request the next part of its response, and returns whether that had come.
     #[inline(never)]
     fn take_response(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
-        let (Some(oldest), Some((_, payload))) = (queues.sends.oldest(), self.responses.peek()?) else {
+        let (Some(oldest), Some((_, payload))) = (queues.sends.oldest(), self.responses.peek()?)
+        else {
             return Ok(false);
         };
         if payload.len() > oldest.len - oldest.moved {
@@ -116,7 +117,12 @@ impl Requester {
 
     /// `consumed` is how many of the peer's frames this side has consumed.
     #[inline]
-    pub(super) fn shortcut(&mut self, request: &Brief<'_>, direct: Access, consumed: u64) -> Option<Passage> {
+    pub(super) fn shortcut(
+        &mut self,
+        request: &Brief<'_>,
+        direct: Access,
+        consumed: u64,
+    ) -> Option<Passage> {
         let (&Brief { opcode, remote, .. }, payload) = (request, request.payload.in_memory()?);
         let len = payload.len();
         if len > WORTH_WAITING {
@@ -127,11 +133,22 @@ impl Requester {
             && let Some((_, target)) = self.windows.find(remote, len, Access::REMOTE_WRITE)
         {
             target.place(payload).ok()?;
-            return Some(if request.is_alone { Passage::Done } else { Passage::Issued { mark: 0 } });
+            return Some(if request.is_alone {
+                Passage::Done
+            } else {
+                Passage::Issued { mark: 0 }
+            });
         }
-        let remote = if opcode.is_send() { RemoteAddress { address: consumed, key: 0 } } else { remote };
-        let header = header(opcode, request.solicited, request.rnr_retry, len, request.immediate, remote);
-        let pushed = self.requests.push(header, len, #[inline(always)] |room| room.copy_from(payload).map_err(|_| Corrupt));
+        let remote =
+            if opcode.is_send() { RemoteAddress { address: consumed, key: 0 } } else { remote };
+        let header =
+            header(opcode, request.solicited, request.rnr_retry, len, request.immediate, remote);
+        let pushed = self.requests.push(
+            header,
+            len,
+            #[inline(always)]
+            |room| room.copy_from(payload).map_err(|_| Corrupt),
+        );
         pushed.ok()?.then(|| Passage::Issued { mark: self.requests.produced() })
     }
 
@@ -217,7 +234,14 @@ impl Requester {
 }
 
 #[inline]
-fn header(opcode: Opcode, solicited: bool, rnr_retry: u8, total: usize, immediate: u32, remote: RemoteAddress) -> Header {
+fn header(
+    opcode: Opcode,
+    solicited: bool,
+    rnr_retry: u8,
+    total: usize,
+    immediate: u32,
+    remote: RemoteAddress,
+) -> Header {
     Header {
         opcode: opcode.code() as u8,
         flags: if solicited { SOLICITED } else { 0 },

@@ -52,7 +52,13 @@ impl Responder {
             offers: Offers::default(),
             socket,
         };
-        Self { requests: Consumer::new(requests), server, starved: None, deaf: false, peer_consumed: 0 }
+        Self {
+            requests: Consumer::new(requests),
+            server,
+            starved: None,
+            deaf: false,
+            peer_consumed: 0,
+        }
     }
 
     #[inline]
@@ -200,7 +206,14 @@ impl Server {
     }
 
     #[inline(never)]
-    fn step_one_sided(&mut self, queues: &mut Queues, opcode: Opcode, header: Header, payload: Span<'_>, left: usize) -> Result<Step, Fault> {
+    fn step_one_sided(
+        &mut self,
+        queues: &mut Queues,
+        opcode: Opcode,
+        header: Header,
+        payload: Span<'_>,
+        left: usize,
+    ) -> Result<Step, Fault> {
         if header.flags & PLACED != 0 && opcode == Opcode::WriteWithImmediate {
             return Ok(Step::Consumed { ends_message: true });
         }

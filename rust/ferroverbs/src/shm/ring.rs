@@ -203,7 +203,8 @@ impl Consumer {
 
     #[inline]
     pub(super) fn has_frame(&self) -> bool {
-        let [found, _]: [u32; 2] = transmute!(self.lane.slot(self.consumed).header[0].load(Relaxed));
+        let [found, _]: [u32; 2] =
+            transmute!(self.lane.slot(self.consumed).header[0].load(Relaxed));
         found == stamp(self.consumed)
     }
 

@@ -148,6 +148,18 @@ mod tests {
         assert!(complaint.contains("version 7") && complaint.contains("version 1"), "{complaint}");
     }
 
+    proptest::proptest! {
+        #[test]
+        fn whatever_follows_the_version_stays_within_bounds(rest in proptest::collection::vec(0..=u8::MAX, 248)) {
+            let own = Greeting::rejection(b"");
+            let bytes = [&own.as_bytes()[..12], &rest].concat();
+            let theirs = Greeting::parse(&bytes[..size_of::<Greeting>()]).unwrap();
+            let (report, terms) = (theirs.report(EventKind::ConnectRequest, 0), own.terms(&theirs));
+            assert!(report.private_data.len() <= 196);
+            assert!(terms.initiator_depth <= MAX_READ_DEPTH && terms.rnr_retry <= 7);
+        }
+    }
+
     #[test]
     fn a_cut_greeting_is_garbled() {
         let greeting = Greeting::rejection(b"no");

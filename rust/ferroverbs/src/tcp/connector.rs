@@ -106,6 +106,10 @@ impl Id {
 
     fn call(self: &Arc<Self>, state: &mut State, parameters: &ConnectionParameters) -> Result<()> {
         const VERB: &str = "connect";
+        if let Some(rejection) = state.queue_pair.injected_rejection() {
+            self.give_up(state, rejection);
+            return Ok(());
+        }
         let (queue_pair, socket) =
             (state.queue_pair.connectable(VERB)?, state.socket().during(VERB)?);
         let peer = state.peer.expect("the id has resolved its address");

@@ -258,6 +258,10 @@ impl Link for TcpLink {
         self.close(queues, None);
     }
 
+    fn sever(&mut self) {
+        self.abort();
+    }
+
     fn needs_tick(&self) -> bool {
         self.receiver.is_starved() || self.owes_reminder()
     }

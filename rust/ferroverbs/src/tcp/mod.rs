@@ -34,6 +34,8 @@ pub(crate) static MEDIUM: Medium = Medium {
         .union(Capabilities::RECEIVER_NOT_READY),
     max_read_elements: 30,
     shares_memory: false,
+    most_scanned: 12,
+    polls_per_yield: 128,
     rendezvous: None,
 };
 

@@ -8,6 +8,7 @@ mod connections;
 mod datagrams;
 mod devices;
 mod failures;
+mod faults;
 mod fixture;
 mod manual;
 mod memory;

@@ -111,7 +111,13 @@ unsafe fn poll(queue: i64, completions: i64, most: i32) -> i32 {
 impl FastPathNativeInterface for FastPathAPI {
     type Error = Failure;
 
-    fn post<'local>(_: EnvUnowned<'local>, _: JClass<'local>, kind: i32, queue: i64, list: i64) -> i32 {
+    fn post<'local>(
+        _: EnvUnowned<'local>,
+        _: JClass<'local>,
+        kind: i32,
+        queue: i64,
+        list: i64,
+    ) -> i32 {
         // SAFETY: see above.
         unsafe { post(kind, queue, list) }
     }

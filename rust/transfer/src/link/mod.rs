@@ -154,7 +154,12 @@ impl Link {
 
     /// Adds a put or get of the entry's whole buffer to the next flush, unless it would pass another.
     #[inline]
-    pub(crate) fn try_hop(&mut self, request: RequestId, entry: &mut Entry, remote: RemoteAddress) -> bool {
+    pub(crate) fn try_hop(
+        &mut self,
+        request: RequestId,
+        entry: &mut Entry,
+        remote: RemoteAddress,
+    ) -> bool {
         let Traffic { mover, outbox, .. } = &mut self.traffic;
         mover.try_hop(request, entry, remote, &mut self.queues, outbox)
     }

@@ -194,14 +194,22 @@ impl Mover {
 
     /// The entry's buffer is registered, and the remote region has room for it.
     #[inline]
-    pub(super) fn try_hop(&mut self, request: RequestId, entry: &mut Entry, remote: RemoteAddress, queues: &mut Queues, outbox: &mut Outbox) -> bool {
+    pub(super) fn try_hop(
+        &mut self,
+        request: RequestId,
+        entry: &mut Entry,
+        remote: RemoteAddress,
+        queues: &mut Queues,
+        outbox: &mut Outbox,
+    ) -> bool {
         let has_room = !self.has_jobs() && self.load.requests < DATA_DEPTH;
         let Some(region) = entry.buffer.region().filter(|_| has_room) else { return false };
         let (address, length) = (entry.buffer.address(), entry.size as u32);
         // SAFETY: the request keeps its buffer until this completes or the link has dropped its queue pair.
         unsafe { queues.push_element(Element { address, length, key: region.local_key() }) };
         let is_put = entry.operation == Operation::Put;
-        entry.work_id = queues.push_data(if is_put { Opcode::Write } else { Opcode::Read }, remote, true);
+        entry.work_id =
+            queues.push_data(if is_put { Opcode::Write } else { Opcode::Read }, remote, true);
         (entry.owed, entry.wire_bytes, entry.state) = (1, entry.size, State::Moving);
         self.hops.push_back((request, entry.work_id));
         self.load.requests += 1;
@@ -213,7 +221,13 @@ impl Mover {
 
     /// A hop or a flight has completed. That is the oldest, except that Soft-iWARP lets a write pass a read.
     #[inline]
-    pub(crate) fn land(&mut self, work_id: u64, queues: &mut Queues, outbox: &mut Outbox, common: &mut Common) -> Result<()> {
+    pub(crate) fn land(
+        &mut self,
+        work_id: u64,
+        queues: &mut Queues,
+        outbox: &mut Outbox,
+        common: &mut Common,
+    ) -> Result<()> {
         let index = self.hops.iter().position(|(_, id)| *id == work_id);
         let Some((request, _)) = index.and_then(|index| self.hops.swap_remove_front(index)) else {
             return self.land_flight(work_id, queues, outbox, common);

@@ -21,12 +21,15 @@ import static io.ferroverbs.tests.Fixtures.LOCAL;
 import static io.ferroverbs.tests.Fixtures.OPEN;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
 import static io.ferroverbs.tests.Fixtures.completions;
+import static io.ferroverbs.tests.Fixtures.contents;
+import static io.ferroverbs.tests.Fixtures.eventually;
 import static io.ferroverbs.tests.Fixtures.part;
 import static io.ferroverbs.tests.Fixtures.pattern;
 import static io.ferroverbs.tests.Fixtures.receiveInto;
 import static io.ferroverbs.tests.Fixtures.remote;
 import static io.ferroverbs.tests.Fixtures.sendOf;
 import static io.ferroverbs.tests.Fixtures.whole;
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -45,6 +48,7 @@ import com.ibm.net.rdma.jverbs.verbs.RefusedRequestException;
 import com.ibm.net.rdma.jverbs.verbs.RequestNotifyCQMethod;
 import com.ibm.net.rdma.jverbs.verbs.ScatterGatherElement;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import com.ibm.net.rdma.jverbs.verbs.WorkCompletion;
 import java.lang.management.ManagementFactory;
 import java.nio.ByteBuffer;
@@ -181,6 +185,55 @@ class PreparedCallTest {
       }
       pair.client.assertQuiet();
       assertEquals(3, log.count(device + " refused request 1 of the list"));
+    }
+  }
+
+  @OnEveryDevice
+  void aPostAndAPollInOneCallHaveAnOutcomeEach(Device device) throws Exception {
+    try (Pair pair = new Pair(device);
+        Logged log = new Logged()) {
+      WorkCompletion[] polled = completions(4);
+      PollCQMethod poll = pair.server.queue.pollCQ(polled, 4);
+      ReceiveWorkRequest receive = receiveInto(whole(pair.server.blank(8, LOCAL)));
+      receive.setWorkRequestId(7);
+      PostReceiveMethod post = pair.server.queuePair.preparePostReceive(List.of(receive));
+      assertTrue(post.executeAndPoll(poll).isSuccess() && poll.isSuccess());
+      assertEquals(0, poll.getPolls());
+
+      pair.client.run(sendOf());
+      eventually(() -> post.executeAndPoll(poll) == post && poll.getPolls() == 1);
+      assertEquals(7, polled[0].getWorkRequestId());
+
+      SendWorkRequest wild = sendOf(new ScatterGatherElement(8, 8, 0));
+      wild.setSendFlags(IBV_SEND_INLINE);
+      PostSendMethod refused = pair.server.prepare(wild);
+      pair.client.run(sendOf());
+      eventually(() -> !refused.executeAndPoll(poll).isSuccess() && poll.getPolls() == 1);
+
+      pair.server.queue.close();
+      assertTrue(pair.client.prepare(sendOf()).executeAndPoll(poll).isSuccess());
+      assertEquals(VerbsException.Kind.CLOSED, poll.getFailure().getKind());
+      assertEquals(1, log.count("the completion queue is closed"));
+    }
+  }
+
+  @OnEveryDevice
+  void aFreedCallLeavesItsSuccessorAlone(Device device) throws Exception {
+    try (Pair pair = new Pair(device);
+        Logged log = new Logged()) {
+      MemoryRegion target = pair.server.blank(8, OPEN);
+      MemoryRegion source = pair.client.filled(pattern(8), LOCAL);
+      PostSendMethod freed = pair.client.prepare(sendOf(part(source, 0, 1))).free();
+      PostSendMethod next = pair.client.prepare(remote(IBV_WR_RDMA_WRITE, target, whole(source)));
+      assertThrows(IllegalStateException.class, () -> freed.setLength(0, 0, 1));
+      assertFalse(freed.free().execute().isSuccess());
+      assertEquals(1, log.count("the prepared call is closed"));
+      pair.client.prepare(sendOf(part(source, 0, 1)));
+
+      next.executeOrThrow();
+      pair.client.success();
+      pair.place(remote(IBV_WR_RDMA_WRITE, target));
+      assertArrayEquals(pattern(8), contents(target));
     }
   }
 

@@ -11,16 +11,18 @@ import java.util.List;
 final class Ballast implements AutoCloseable {
   private final List<Process> spinners = new ArrayList<>();
 
-  Ballast() throws IOException {
-    for (String core : Sampler.CORES) {
-      spinners.add(
-          new ProcessBuilder("taskset", "-c", core, "chrt", "--idle", "0", "sh", "-c", "while :; do :; done")
-              .start());
+  /** Does nothing if it is running. */
+  void start() throws IOException {
+    for (int core = spinners.size(); core < Sampler.CORES.size(); core++) {
+      String[] command = {"taskset", "-c", Sampler.CORES.get(core), "chrt", "--idle", "0", "sh", "-c", "while :; do :; done"};
+      spinners.add(new ProcessBuilder(command).start());
     }
   }
 
+  /** A poller that yields would lose time to it, so it must not run during a measurement. */
   @Override
   public void close() {
     spinners.forEach(Process::destroyForcibly);
+    spinners.clear();
   }
 }

@@ -39,8 +39,10 @@ final class Sampler implements AutoCloseable {
     }
   }
 
-  /** With several pairs, {@code ns} is the time for each operation of them all together. */
-  static Map<String, Double> take(Contestant contestant, Runnable atWork) throws IOException, InterruptedException {
+  /**
+   * The ballast rests from the client's first line until its first figure. With several pairs, {@code ns} is the time for each operation of them all together.
+   */
+  static Map<String, Double> take(Contestant contestant, Ballast ballast) throws IOException, InterruptedException {
     boolean pinned = contestant.pairs() == 0;
     String both = String.join(",", CORES);
     int firstPort = nextPort;
@@ -55,7 +57,14 @@ final class Sampler implements AutoCloseable {
       }
       Map<String, Double> figures = new HashMap<>();
       for (Process client : clients) {
-        client.inputReader().lines().peek(line -> atWork.run()).forEach(line -> read(line, figures));
+        for (String line; (line = client.inputReader().readLine()) != null; ) {
+          read(line, figures);
+          if (figures.isEmpty()) {
+            ballast.close();
+          } else if (pinned) {
+            ballast.start();
+          }
+        }
       }
       for (Process process : sampler.started) {
         process.getOutputStream().close();

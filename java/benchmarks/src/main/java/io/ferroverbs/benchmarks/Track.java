@@ -49,23 +49,31 @@ final class Track {
   }
 
   private Sample sample(Contestant contestant) throws IOException, InterruptedException {
-    if (contestant.server().isEmpty()) {
-      return new Sample(0, Sampler.take(contestant, () -> {}));
-    }
-    for (int looks = 1; ; looks++) {
-      try (Ballast ballast = new Ballast()) {
-        double before = look();
-        if (looks == MOST_LOOKS || handOvers.size() >= FIRST_LOOKS && isNear(before)) {
-          Map<String, Double> figures = Sampler.take(contestant, ballast::close);
-          return new Sample(Math.max(before, look()), figures);
-        }
+    try (Ballast ballast = new Ballast()) {
+      if (contestant.server().isEmpty()) {
+        return new Sample(0, Sampler.take(contestant, ballast));
       }
+      double before = awaitNear(ballast);
+      Map<String, Double> figures = Sampler.take(contestant, ballast);
+      return new Sample(Math.max(before, look()), figures);
+    }
+  }
+
+  /** Lets the cores rest, which gives them new places, until they are near or time is up. */
+  private double awaitNear(Ballast ballast) throws IOException, InterruptedException {
+    for (int looks = 1; ; looks++) {
+      ballast.start();
+      double handOver = look();
+      if (looks == MOST_LOOKS || handOvers.size() >= FIRST_LOOKS && isNear(handOver)) {
+        return handOver;
+      }
+      ballast.close();
       Thread.sleep(REST_MILLIS);
     }
   }
 
   private double look() throws IOException, InterruptedException {
-    double nanos = Sampler.take(HAND_OVER, () -> {}).get("ns");
+    double nanos = Sampler.take(HAND_OVER, new Ballast()).get("ns");
     handOvers.add(nanos);
     // The rare moments when the two are threads of one core must not rule out all others.
     best = handOvers.stream().sorted().skip(handOvers.size() / 8).findFirst().orElseThrow();

@@ -12,6 +12,8 @@ public record Side(boolean isServer, InetSocketAddress address, int size, int co
   /** In place of a message's number: there are no more. */
   static final long STOP = -1;
 
+  private static final long LINGER_NANOS = 30_000_000;
+
   public static void main(String[] arguments) throws Exception {
     Side side =
         new Side(
@@ -35,6 +37,10 @@ public record Side(boolean isServer, InetSocketAddress address, int size, int co
       case "jucx-latency" -> new Jucx(side).pingPong(side);
       case "jucx-stream" -> new Jucx(side).stream(side);
       default -> throw new IllegalArgumentException("there is no work " + arguments[0]);
+    }
+    // The core stays busy, and so in its place, until the driver has taken over.
+    for (long start = System.nanoTime(); System.nanoTime() - start < LINGER_NANOS; ) {
+      Thread.onSpinWait();
     }
     // A server stays until its input ends, so that its last message is not cut off.
     if (side.isServer) {

@@ -125,6 +125,11 @@ public final class ProtectionDomain implements AutoCloseable {
         this, handle.call(domain -> NativeMemory.createAddressHandle(domain, record)));
   }
 
+  /** Returns what has this domain's queue pairs go wrong on demand, on an embedded device. */
+  public FaultInjector getFaultInjector() {
+    return new FaultInjector(handle);
+  }
+
   /** Returns the device. */
   public VerbsContext getContext() {
     return context;

@@ -1,0 +1,54 @@
+//! Faults on demand, for tests of a program's own error handling.
+
+use std::time::Duration;
+
+use crate::{Error, ProtectionDomain, Result, Status};
+
+const VERB: &str = "inject fault";
+
+/// What an embedded device can be told to do wrong, on the queue pairs of one protection domain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// A send, write, read or atomic operation that is yet to be posted is not carried out. As after a
+    /// real failure, its queue pair enters the error state. This replaces an earlier one that is pending.
+    FailRequest {
+        /// Which request, counted from 1 over all the domain's queue pairs.
+        nth: u64,
+        /// What it ends with.
+        status: Status,
+    },
+    /// The next attempt to connect is rejected, as if by the peer, which hears nothing of it.
+    RejectConnection,
+    /// Every connection ends at once, with no farewell, as if the link were cut.
+    DropConnections,
+    /// Completions show only so long after their requests have ended. This also applies to those that are
+    /// held already, so zero releases them.
+    DelayCompletions(Duration),
+}
+
+impl ProtectionDomain {
+    /// Injects a fault. Other domains are not affected, so tests may run side by side. An adapter answers
+    /// that this is unsupported.
+    ///
+    /// ```
+    /// # use ferroverbs::{Fault, SendRequest, Status, cm::Connection};
+    /// let (mut client, _server) = Connection::pair("shm0", &Default::default())?;
+    /// client.domain.inject(Fault::FailRequest { nth: 1, status: Status::RetriesExceeded })?;
+    /// client.queue_pair.post_send(SendRequest::send([]))?;
+    /// assert_eq!(client.next_completion(None)?.status(), Status::RetriesExceeded);
+    /// # Ok::<(), ferroverbs::Error>(())
+    /// ```
+    pub fn inject(&self, fault: Fault) -> Result<()> {
+        match fault {
+            Fault::FailRequest { nth: 0, .. } => {
+                Err(Error::invalid(VERB, "requests are counted from 1"))
+            }
+            Fault::FailRequest { status: Status::Success, .. } => {
+                Err(Error::invalid(VERB, "a request cannot fail with success"))
+            }
+            _ if self.provider().inject(fault) => Ok(()),
+            _ => Err(Error::unsupported(VERB, self.context().name(), "fault injection")),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! `shm0`'s ring, under every order that the memory model allows.
+
+mod engine;
+#[allow(dead_code, reason = "the model needs only a part of it")]
+#[path = "../../src/shm/ring.rs"]
+mod ring;
+mod segment;
+
+use loom::thread::yield_now;
+use ring::{Consumer, Corrupt, Header, Producer};
+use segment::Lane;
+
+/// Sends a frame of each length. The producer offers to give the bulk pages back whenever it could.
+fn check(lengths: &'static [usize]) {
+    let mut model = loom::model::Builder::new();
+    (model.preemption_bound, model.max_permutations) = (Some(3), Some(1_000_000));
+    model.check(move || {
+        let lane = Lane::new();
+        let mut consumer = Consumer::new(lane.clone());
+        let consuming = loom::thread::spawn(move || {
+            for (number, len) in (1..).zip(lengths) {
+                loop {
+                    if let Some((header, payload)) = consumer.peek().unwrap() {
+                        assert_eq!((header.key, header.address), (number.into(), number.into()));
+                        assert!(payload.len() == *len && payload.is_all(number));
+                        break;
+                    }
+                    yield_now();
+                }
+                consumer.advance();
+                consumer.acknowledge();
+            }
+        });
+        let mut producer = Producer::new(lane);
+        for (number, len) in (1..).zip(lengths) {
+            let header = Header { key: number.into(), address: number.into(), ..Header::default() };
+            let fill = |room: engine::Span<'_>| {
+                room.fill(number);
+                Ok::<_, Corrupt>(())
+            };
+            while !producer.push(header, *len, fill).unwrap() {
+                yield_now();
+            }
+        }
+        (0..2).for_each(|_| producer.release_if_idle().unwrap());
+        consuming.join().unwrap();
+        assert_eq!(producer.consumed().unwrap(), lengths.len() as u64);
+    });
+}
+
+#[test]
+fn a_slot_is_used_again_only_once_it_is_consumed() {
+    check(&[8, 8, 8]);
+}
+
+#[test]
+fn small_payloads_go_round_their_area_and_spill_into_the_bulk_one() {
+    check(&[64, 100, 64]);
+}
+
+#[test]
+fn bulk_pages_are_neither_overwritten_nor_released_under_the_consumer() {
+    check(&[3000, 3000]);
+}

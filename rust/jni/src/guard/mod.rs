@@ -1,0 +1,85 @@
+//! Lets a close wait for the calls that are using a handle, at almost no cost to those calls.
+
+#[cfg(test)]
+#[allow(clippy::unwrap_used)]
+mod model;
+mod protocol;
+
+mod primitives {
+    pub(super) use std::sync::atomic::{AtomicI64, fence};
+    pub(super) use std::thread::yield_now;
+}
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use parking_lot::Mutex;
+pub(crate) use protocol::Door;
+use protocol::{Announcement, Guard};
+use rustix::thread::{MembarrierCommand, membarrier};
+
+/// One thread's, and another's after that has ended.
+#[repr(align(128))]
+struct Seat {
+    announcement: Announcement,
+    taken: AtomicBool,
+}
+
+struct Registry {
+    seats: Vec<&'static Seat>,
+    /// Unknown until the first thread comes.
+    has_membarrier: Option<bool>,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { seats: Vec::new(), has_membarrier: None });
+
+thread_local! {
+    // Two, because one without a destructor is faster to reach.
+    static OWN: Cell<Option<&'static Seat>> = const { Cell::new(None) };
+    static GIVE_BACK: GiveBack = const { GiveBack };
+}
+
+struct GiveBack;
+
+impl Drop for GiveBack {
+    fn drop(&mut self) {
+        OWN.take().inspect(|own| own.taken.store(false, Release));
+    }
+}
+
+#[inline]
+pub(crate) fn enter(door: &Door, handle: i64) -> Option<Guard<'static>> {
+    OWN.get().unwrap_or_else(enrol).announcement.enter(door, handle)
+}
+
+#[cold]
+fn enrol() -> &'static Seat {
+    let mut registry = REGISTRY.lock();
+    let register = || membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok();
+    let announcement = Announcement::new(*registry.has_membarrier.get_or_insert_with(register));
+    let free = registry.seats.iter().copied().find(|free| !free.taken.swap(true, Acquire));
+    let own = free.unwrap_or_else(|| {
+        let new = &*Box::leak(Box::new(Seat { announcement, taken: AtomicBool::new(true) }));
+        registry.seats.push(new);
+        new
+    });
+    // If the thread is already ending, its seat just stays taken.
+    let _ = GIVE_BACK.try_with(|_| ());
+    OWN.set(Some(own));
+    own
+}
+
+/// Returns once no guard for `handle` remains. Its door must be shut already.
+pub(crate) fn wait_for_users(handle: i64) {
+    protocol::wait_for_users(handle, || {
+        let registry = REGISTRY.lock();
+        // After registering, this fails only while the kernel is short of memory.
+        while registry.has_membarrier == Some(true)
+            && membarrier(MembarrierCommand::PrivateExpedited).is_err()
+        {
+            std::thread::yield_now();
+        }
+        registry.seats.iter().map(|seat| &seat.announcement).collect()
+    });
+}

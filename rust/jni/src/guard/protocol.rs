@@ -1,0 +1,78 @@
+//! How a call and a close find each other.
+//!
+//! A caller announces its handle with a plain store, and then checks that the door is open. A closer
+//! shuts the door, has the kernel order every thread's memory accesses, and then waits until nobody
+//! announces the handle. So either the caller sees the close, or the closer sees the caller.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+use super::primitives::{AtomicI64, fence, yield_now};
+
+const NONE: i64 = 0;
+
+/// Admits the calls with one handle.
+#[derive(Default)]
+pub(crate) struct Door(AtomicI64);
+
+impl Door {
+    pub(crate) fn open(&self, handle: i64) {
+        self.0.store(handle, Release);
+    }
+
+    #[inline]
+    pub(crate) fn admits(&self, handle: i64) -> bool {
+        self.0.load(Acquire) == handle && handle != NONE
+    }
+
+    pub(crate) fn shut(&self) {
+        self.0.store(NONE, Relaxed);
+    }
+}
+
+/// Which handle one thread is using.
+pub(super) struct Announcement {
+    handle: AtomicI64,
+    /// Whether the closer's system call orders this thread, so that it needs no fence of its own.
+    ordered_by_closer: bool,
+}
+
+/// While it lives, `wait_for_users` of its handle does not return. A thread holds one at a time.
+pub(crate) struct Guard<'a>(&'a Announcement);
+
+impl Announcement {
+    pub(super) fn new(ordered_by_closer: bool) -> Self {
+        Self { handle: AtomicI64::new(NONE), ordered_by_closer }
+    }
+
+    #[inline]
+    pub(super) fn enter(&self, door: &Door, handle: i64) -> Option<Guard<'_>> {
+        debug_assert_eq!(self.handle.load(Relaxed), NONE, "guards do not nest");
+        // A release, since this may be the store in which a closer sees that an earlier call has ended.
+        self.handle.store(handle, Release);
+        let guard = Guard(self);
+        if self.ordered_by_closer {
+            compiler_fence(SeqCst)
+        } else {
+            fence(SeqCst)
+        }
+        door.admits(handle).then_some(guard)
+    }
+}
+
+impl Drop for Guard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.handle.store(NONE, Release);
+    }
+}
+
+/// The door is shut already. `gather` orders the threads that rely on that, and gives every announcement.
+pub(super) fn wait_for_users<'a>(handle: i64, gather: impl FnOnce() -> Vec<&'a Announcement>) {
+    fence(SeqCst);
+    for announcement in gather() {
+        while announcement.handle.load(Acquire) == handle {
+            yield_now();
+        }
+    }
+}
