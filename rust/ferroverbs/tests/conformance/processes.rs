@@ -204,6 +204,14 @@ fn a_stopped_peer_is_given_up_after_the_peer_timeout() {
             client.post(SendRequest::read(client.blank(8, LOCAL), memory));
             assert_eq!(client.outcome().status(), Status::RetriesExceeded);
         });
+        // The wait for a receive has no limit, but only while the peer runs.
+        with_sleeping_server(device, |peer, mut client, memory| {
+            client.post(SendRequest::send([]).flags(UNSIGNALED));
+            client.post(SendRequest::read(client.blank(8, LOCAL), memory));
+            client.assert_quiet();
+            peer.stop();
+            assert_eq!(client.outcome().status(), Status::RetriesExceeded);
+        });
     });
 }
 

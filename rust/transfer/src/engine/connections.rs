@@ -162,9 +162,10 @@ impl Engine {
 
     /// Ends the requests that use `region`, and lets go of it. A request that the device or the peer
     /// has begun takes its connection with it, as on a queue pair.
+    ///
+    /// It makes no progress: a binding that is about to sleep would miss what that brought.
     pub(crate) fn abandon(&mut self, region: &MemoryRegion) {
         let uses = |entry: &Entry| entry.buffer.region().is_some_and(|it| ptr::eq(it, region));
-        self.progress();
         let users = self.common.table.iter().filter(|(_, entry)| uses(entry));
         for request in Vec::from_iter(users.map(|(request, _)| request)) {
             let open = self.common.table.get(request).filter(|entry| !entry.is_finished);

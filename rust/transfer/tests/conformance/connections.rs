@@ -155,3 +155,16 @@ fn shm0_and_tcp0_give_a_pair_in_one_call() {
         assert_eq!(a.receive(1, PATIENCE).unwrap().bytes, b"ready");
     }
 }
+
+#[test]
+fn a_peer_that_nobody_drives_is_not_taken_for_dead() {
+    on_every_device(|device| {
+        let timeout = std::time::Duration::from_secs(2);
+        let (client, server) = pair_with(device, |options| {
+            (options.progress_thread, options.timeout) = (false, timeout)
+        });
+        assert!(client.probe(Some(timeout + 2 * MOMENT)).unwrap().is_none());
+        client.send(1, b"still there").unwrap();
+        assert_eq!(server.receive(1, PATIENCE).unwrap().bytes, b"still there");
+    });
+}

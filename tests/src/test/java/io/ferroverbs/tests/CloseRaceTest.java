@@ -17,7 +17,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
 import com.ibm.net.rdma.jverbs.cm.EventChannel;
-import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.PollCQMethod;
 import com.ibm.net.rdma.jverbs.verbs.PostSendMethod;
@@ -45,13 +44,15 @@ class CloseRaceTest {
 
   @OnEveryDevice
   void postPollWaitAndDeregisterEachRaceAClose(Device device) throws Exception {
-    int rounds = Soak.count(device.has(DeviceAttribute.Capability.EMBEDDED) ? 200 : 8, 50_000);
+    int rounds = Soak.count(500, 50_000);
+    // The short form plays fewer rounds on a slow machine.
+    long end = System.currentTimeMillis() + Soak.count(1500, Integer.MAX_VALUE);
     Future<?> closer = inBackground(this::closeWhatIsOffered);
     try (Logged logged = new Logged("panicked");
         EventChannel requests = EventChannel.createEventChannel();
         EventChannel answers = EventChannel.createEventChannel();
         ConnectionId listener = device.listen(requests)) {
-      for (int round = 0; round < rounds; round++) {
+      for (int round = 0; round == 0 || round < rounds && System.currentTimeMillis() < end; round++) {
         End client = new End(device.resolve(answers, null, listener.getSourceAddress()));
         client.id.connect(new ConnectionParameter());
         End server = new End(expect(requests, RDMA_CM_EVENT_CONNECT_REQUEST).getConnectionId());

@@ -12,7 +12,7 @@ import java.util.concurrent.ConcurrentHashMap;
  */
 public final class Connected {
   /** Asking an adapter is slow, so a sweep is followed by a rest this many times as long. */
-  private static final int REST = 100;
+  private static final int REST = 20;
 
   private static final Map<QueuePair, Object> KEPT = new ConcurrentHashMap<>();
 
