@@ -9,6 +9,7 @@ pub mod internal {
         /// Native methods for posting and polling. None throws: {@link Abi#FAILED} stands for a failure, and
         /// a positive result of a post for a refusal.
         pub FastPath => "io.ferroverbs.internal.FastPath",
+        abi_check = UnsafeDebugOnly,
         native_methods {
             static raw fn arm(queue: jlong, solicited_only: jboolean) -> jint,
             static raw fn poll(queue: jlong, completions: jlong, most: jint) -> jint,
@@ -16,6 +17,20 @@ pub mod internal {
             static raw fn post(kind: jint, queue: jlong, list: jlong) -> jint,
             /// Returns the post's answer in the high half. If that is zero, the poll's is in the low half.
             static raw fn post_and_poll(kind: jint, queue: jlong, list: jlong, completion_queue: jlong, completions: jlong, most: jint) -> jlong,
+        },
+    }
+
+    bind_java_type! {
+        /// The native methods that every transfer goes through. None throws, so see Checks.succeeded.
+        pub FastTransfers => "io.ferroverbs.internal.FastTransfers",
+        abi_check = UnsafeDebugOnly,
+        native_methods {
+            /// Returns how many requests have finished, or a negative number if there was no work at all.
+            static raw fn poll(worker: jlong, into: jlong, most: jint) -> jint,
+            /// Returns how many notices there were.
+            static raw fn probe(worker: jlong, peer: jlong, into: jlong, most: jint) -> jint,
+            /// As the start of NativeRequests, for a request with no array.
+            static raw fn start(worker: jlong, peer: jlong, order: jlong) -> jlong,
         },
     }
 
@@ -153,8 +168,6 @@ pub mod internal {
             static fn explain(peer: jlong, order: jlong, array: jbyte[]) -> jlong,
             /// Returns null if the request has left the table. Its peer is named at {@code into}.
             static fn inspect(worker: jlong, request: jlong, into: jlong) -> jlong[],
-            /// Returns how many requests have finished, or -1 if there was no work at all.
-            static fn poll(worker: jlong, into: jlong, most: jint) -> jint,
             /// Returns the request's id. Direct memory must stay valid until the request has been polled.
             static fn start(worker: jlong, peer: jlong, order: jlong, array: jbyte[]) -> jlong,
         },
@@ -212,8 +225,6 @@ pub mod internal {
             static fn is_connected(peer: jlong) -> jboolean,
             static fn listen(worker: jlong, address: JString) -> JString,
             static fn peek(worker: jlong, peer: jlong, tag: jlong, into: jlong, claim: jboolean) -> jboolean,
-            /// Returns how many notices there were.
-            static fn probe(worker: jlong, peer: jlong, into: jlong, most: jint) -> jint,
             /// Throws a failure, and releases it.
             static fn raise(failure: jlong),
             static fn start_close(peer: jlong),

@@ -188,17 +188,23 @@ impl CompletionQueue {
         self.driver.try_lock().iter_mut().for_each(|driver| driver.courtesy.learn(was_needed));
     }
 
+    #[inline]
+    fn pop(&self, room: &mut Room<'_>) -> Result<()> {
+        if self.filled.load(Ordering::Acquire) { self.pop_some(room) } else { Ok(()) }
+    }
+
     #[inline(never)]
-    fn pop(&self, Room { into, filled, .. }: Room<'_>) -> Result<usize> {
+    fn pop_some(&self, Room { into, filled, .. }: &mut Room<'_>) -> Result<()> {
         let mut entries = self.entries.lock();
-        if entries.overflowed && entries.waiting.is_empty() && filled == 0 {
+        if entries.overflowed && entries.waiting.is_empty() && *filled == 0 {
             return Err(Error::overflow(self.capacity));
         }
-        let count = (into.len() - filled).min(entries.waiting.len());
-        into[filled..][..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
+        let count = (into.len() - *filled).min(entries.waiting.len());
+        into[*filled..][..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
+        *filled += count;
         self.polled.store(self.polled.load(Ordering::Relaxed) + count as u64, Ordering::Release);
         self.filled.store(!entries.waiting.is_empty() || entries.overflowed, Ordering::Relaxed);
-        Ok(filled + count)
+        Ok(())
     }
 }
 
@@ -243,8 +249,13 @@ impl provider::CompletionQueue for Handle {
     fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
         let queue = &*self.0;
         let mut room = Room { queue, into, filled: 0 };
-        queue.drive(&mut room);
-        if queue.filled.load(Ordering::Acquire) { queue.pop(room) } else { Ok(room.filled) }
+        // A backlog goes first, or a fast sender would keep every completion from going straight here.
+        queue.pop(&mut room)?;
+        if room.filled == 0 || room.filled < room.into.len() {
+            queue.drive(&mut room);
+            queue.pop(&mut room)?;
+        }
+        Ok(room.filled)
     }
 
     fn arm(&self, when: Notify) -> Result<()> {

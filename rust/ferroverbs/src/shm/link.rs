@@ -10,7 +10,7 @@ use zerocopy::FromBytes;
 use super::requester::Requester;
 use super::responder::Responder;
 use super::ring::Corrupt;
-use super::segment::{Part, Segment, Side, Status as Shared};
+use super::segment::{Part, SLOTS, Segment, Side, Status as Shared};
 use super::socket::{Received, Socket};
 use super::wire::{DOORBELL, Offer};
 use crate::engine::{Brief, Link, Passage, QueuePair, Queues};
@@ -192,7 +192,14 @@ impl ShmLink {
     #[inline(never)]
     fn wind_down(&mut self, queues: &mut Queues, ended: u32) -> Result<bool, Fault> {
         let gone = self.peer.closed.load(Acquire) != 0 || self.watch.is_none();
-        let moved = self.serve(queues)? | self.requester.settle(queues, true)?;
+        let mut moved = false;
+        for _ in 0..SLOTS {
+            if !self.serve(queues)? {
+                break;
+            }
+            moved = true;
+        }
+        moved |= self.requester.settle(queues, true)?;
         let refusal = Status::from_code(ended).filter(|status| *status != Status::Success);
         let managed_end = gone && queues.is_managed();
         if !queues.sends.is_empty() && (refusal.is_some() || !managed_end) {

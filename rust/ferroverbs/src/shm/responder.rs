@@ -13,6 +13,9 @@ use super::socket::Socket;
 use crate::engine::{Queues, Span, Violation, has_starved};
 use crate::{AsyncEventKind, CompletionOpcode, Opcode, RemoteAddress, Status};
 
+/// How many short sends are taken at a time: about what one poll asks for.
+const BATCH: usize = 64;
+
 pub(super) struct Responder {
     requests: Consumer,
     server: Server,
@@ -93,12 +96,12 @@ impl Responder {
         self.requests.has_frame()
     }
 
-    /// Serves up to one ring's worth, and returns whether there was any. The acknowledgement leaves before
+    /// Serves a bounded number of frames, and returns whether there was any. The acknowledgement leaves before
     /// any completion shows, since the receiver may disconnect on seeing a message.
     #[inline]
     pub(super) fn serve(&mut self, queues: &mut Queues) -> Result<bool, Fault> {
         let taken = self.take_short_sends(queues);
-        let served = match taken < SLOTS && self.has_request() {
+        let served = match taken < BATCH && self.has_request() {
             true => self.serve_frames(queues).map(|served| served || taken > 0),
             false => Ok(taken > 0),
         };
@@ -109,18 +112,18 @@ impl Responder {
     /// The usual case, kept apart from all that could be in its way. Returns how many there were.
     #[inline(always)]
     fn take_short_sends(&mut self, queues: &mut Queues) -> usize {
-        if self.deaf || self.starved.is_some() || self.server.done > 0 {
+        if self.deaf || self.server.done > 0 {
             return 0;
         }
         let mut taken = 0;
-        while taken < SLOTS
+        while taken < BATCH
             && let Ok(Some((header, message))) = self.requests.peek()
             && u32::from(header.opcode) == Opcode::Send.code()
             && header.len == header.total
             && message.len() <= LARGEST_SMALL
             && queues.try_deliver(message, header.flags & SOLICITED != 0).is_some()
         {
-            self.peer_consumed = header.address;
+            (self.peer_consumed, self.starved) = (header.address, None);
             self.requests.advance();
             taken += 1;
         }

@@ -48,7 +48,7 @@ pub(crate) fn take_failure() -> Option<Failure> {
 /// The failure is made in here, so that the fast path needs no room for one.
 #[cold]
 #[inline(never)]
-fn fail_with(failure: impl FnOnce() -> Failure) -> i32 {
+pub(super) fn fail_with(failure: impl FnOnce() -> Failure) -> i32 {
     LAST_FAILURE.set(Some(failure()));
     FAILED
 }

@@ -3,6 +3,7 @@
 mod connections;
 mod devices;
 pub(crate) mod fast_path;
+mod fast_transfers;
 mod faults;
 mod layouts;
 mod memory;

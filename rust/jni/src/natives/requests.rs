@@ -1,10 +1,10 @@
-//! Starts, polls and inspects the transfer layer's requests.
+//! Starts, explains and inspects the transfer layer's requests.
 //!
 //! Every `order` and `into` is the address of a block that the Java worker keeps, and uses only under
 //! the lock that it holds now. It keeps a request's direct memory until the request has been polled.
 #![allow(unsafe_code)]
 
-use ferroverbs_transfer::{Direction, ErrorKind, Peer, Request, RequestId};
+use ferroverbs_transfer::{Peer, RequestId};
 use jni::Env;
 use jni::objects::{JByteArray, JClass, JLongArray};
 
@@ -12,7 +12,7 @@ use crate::bindings::io::ferroverbs::internal::{NativeRequestsAPI, NativeRequest
 use crate::convert::longs;
 use crate::failure::{Failure, Result};
 use crate::handles;
-use crate::transfer::{HeldClaim, HeldWorker, Order, Reporter, Work, on};
+use crate::transfer::{HeldWorker, Order, Reporter, Work, on};
 
 impl NativeRequestsNativeInterface for NativeRequestsAPI {
     type Error = Failure;
@@ -27,26 +27,7 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
     ) -> Result<i64> {
         // SAFETY: see above.
         let order = unsafe { Order::at(order) };
-        let (buffer, tag, group) = (order.buffer(env, &array)?, order.tag as u64, order.group()?);
-        let queue = |request| queue(request, group, order.slot);
-        if let Some(held) = handles::get_optional::<HeldClaim>(order.claim)? {
-            let claim = held.0.lock().take().ok_or(Failure::Closed("claim"))?;
-            return queue(claim.start_receive(buffer));
-        } else if peer == 0 {
-            return on(worker, |held: &HeldWorker| queue(held.worker.start_receive(tag, buffer)));
-        }
-        on(peer, |peer: &Peer| {
-            queue(match order.work() {
-                Work::Transfer(Direction::Put) => {
-                    peer.put(buffer, &order.remote()?, &order.transfer()?)
-                }
-                Work::Transfer(Direction::Get) => {
-                    peer.get(buffer, &order.remote()?, &order.transfer()?)
-                }
-                Work::Send(mode) => peer.start_send(tag, buffer, mode),
-                Work::Receive => peer.start_receive(tag, buffer),
-            })
-        })
+        order.start(worker, peer, order.buffer(env, &array)?)
     }
 
     fn explain<'local>(
@@ -66,29 +47,6 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
         handles::insert(on(peer, |peer: &Peer| {
             Ok(peer.explain(direction, &buffer, &remote, &transfer)?)
         })?)
-    }
-
-    fn poll<'local>(
-        _: &mut Env<'local>,
-        _: JClass<'local>,
-        worker: i64,
-        into: i64,
-        most: i32,
-    ) -> Result<i32> {
-        on(worker, |held: &HeldWorker| {
-            let mut outcomes = held.outcomes.lock();
-            let busy = held.worker.poll(&mut outcomes, most as usize);
-            let count = outcomes.len() as i32;
-            if count == 0 {
-                return Ok(if busy { 0 } else { -1 });
-            }
-            let mut reporter = held.reporter.lock();
-            for (index, outcome) in outcomes.drain(..).enumerate() {
-                // SAFETY: see above. The block has room for `most`.
-                unsafe { Reporter::store(into, index, reporter.finished(outcome)?) };
-            }
-            Ok(count)
-        })
     }
 
     fn cancel<'local>(
@@ -119,18 +77,4 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
             Ok(numbers)
         })
     }
-}
-
-/// A request that was refused for the caller's mistake throws, as its outcome may never be looked at.
-#[inline]
-fn queue(mut request: Request, group: Option<u32>, slot: i64) -> Result<i64> {
-    use ErrorKind::{Foreign, InvalidArgument, NoSpace, WrongState};
-
-    let is_mistake = |kind| matches!(kind, InvalidArgument | Foreign | NoSpace | WrongState);
-    if let Some(mistake) = request.error().filter(|error| is_mistake(error.kind())) {
-        request.dismiss();
-        return Err(mistake.into());
-    }
-    request = group.into_iter().fold(request, Request::in_group);
-    Ok(request.queue(slot as u64).number() as i64)
 }

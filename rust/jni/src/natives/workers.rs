@@ -121,31 +121,6 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         on(worker, |held: &HeldWorker| Ok(held.worker.detach(NOW)?))
     }
 
-    fn probe<'local>(
-        _: &mut Env<'local>,
-        _: JClass<'local>,
-        worker: i64,
-        peer: i64,
-        into: i64,
-        most: i32,
-    ) -> Result<i32> {
-        on_source(worker, peer, |held, peer| {
-            let mut reporter = held.reporter.lock();
-            for count in 0..most {
-                let notice =
-                    match peer.map_or_else(|| held.worker.probe(NOW), |peer| peer.probe(NOW)) {
-                        Ok(Some(notice)) => notice,
-                        // A source that has ended says so again on the next call.
-                        Err(cause) if count == 0 => return Err(cause.into()),
-                        _ => return Ok(count),
-                    };
-                // SAFETY: see above.
-                unsafe { Reporter::store(into, count as usize, reporter.arrival(notice)?) };
-            }
-            Ok(most)
-        })
-    }
-
     fn peek<'local>(
         _: &mut Env<'local>,
         _: JClass<'local>,

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use ferroverbs_transfer::{
-    Buffer, Direction, Id, Layout, Mode, Operation, RemoteRegion, Strategy, Transfer,
+    Buffer, Direction, ErrorKind, Id, Layout, Mode, Operation, Peer, RemoteRegion, Request,
+    Strategy, Transfer,
 };
 use jni::Env;
 use jni::objects::JByteArray;
 
 use super::heap_array::HeapArray;
+use super::{HeldClaim, HeldWorker, on};
 use crate::convert::narrow;
 use crate::failure::{Failure, Result};
 use crate::handles;
@@ -77,29 +79,61 @@ impl Order {
         }
     }
 
+    /// Returns the request's id. `peer` is zero for a receive from any.
     #[inline]
-    pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buffer> {
+    pub(crate) fn start(&self, worker: i64, peer: i64, buffer: Buffer) -> Result<i64> {
+        let (tag, group) = (self.tag as u64, optional("the group", self.group)?);
+        let queue = |request| queue(request, group, self.slot);
+        if let Some(held) = handles::get_optional::<HeldClaim>(self.claim)? {
+            let claim = held.0.lock().take().ok_or(Failure::Closed("claim"))?;
+            return queue(claim.start_receive(buffer));
+        } else if peer == 0 {
+            return on(worker, |held: &HeldWorker| queue(held.worker.start_receive(tag, buffer)));
+        }
+        on(peer, |peer: &Peer| {
+            queue(match self.work() {
+                Work::Transfer(Direction::Put) => {
+                    peer.put(buffer, &self.remote()?, &self.transfer()?)
+                }
+                Work::Transfer(Direction::Get) => {
+                    peer.get(buffer, &self.remote()?, &self.transfer()?)
+                }
+                Work::Send(mode) => peer.start_send(tag, buffer, mode),
+                Work::Receive => peer.start_receive(tag, buffer),
+            })
+        })
+    }
+
+    #[inline]
+    fn range(&self, size: usize) -> Result<(usize, usize)> {
         let (start, len): (usize, usize) =
             (narrow("the offset", self.start)?, narrow("the length", self.length)?);
-        let fits = |size: usize| {
-            let complaint =
-                || format!("{len} bytes from offset {start} pass the memory's end at {size}");
-            (start + len <= size).then_some(()).ok_or_else(|| Failure::Argument(complaint()))
-        };
+        let complaint =
+            || format!("{len} bytes from offset {start} pass the memory's end at {size}");
+        (start + len <= size).then_some((start, len)).ok_or_else(|| Failure::Argument(complaint()))
+    }
+
+    pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buffer> {
+        if array.is_null() {
+            return self.off_heap_buffer();
+        }
+        let (start, len) = self.range(array.len(env)?)?;
+        HeapArray::buffer(env, array, start, len)
+    }
+
+    #[inline]
+    pub(crate) fn off_heap_buffer(&self) -> Result<Buffer> {
         if let Some(held) = handles::get_optional::<Region>(self.region)? {
-            fits(held.region.size())?;
+            let (start, len) = self.range(held.region.size())?;
             let address = held.region.address() as usize + start;
             // SAFETY: the range was just checked. The request holds the region, and Java the buffer that it
             // registers, and a request that writes is refused unless the region is writable.
             Ok(unsafe { Buffer::from_raw(address as *mut u8, len, Some(held)) })
-        } else if !array.is_null() {
-            fits(array.len(env)?)?;
-            HeapArray::buffer(env, array, start, len)
-        } else if len == 0 {
-            Ok(Buffer::default())
-        } else {
+        } else if let (start, len @ 1..) = self.range(usize::MAX)? {
             // SAFETY: the promise to `at`.
             Ok(unsafe { Buffer::from_raw(start as *mut u8, len, None) })
+        } else {
+            Ok(Buffer::default())
         }
     }
 
@@ -114,24 +148,36 @@ impl Order {
 
     #[inline]
     pub(crate) fn transfer(&self) -> Result<Transfer> {
-        let id = |len, bytes: &[u8]| {
-            (len != ABSENT).then(|| Id::new(&bytes[..len as usize])).transpose()
-        };
-        let layout =
-            |handle| handles::get_optional::<Layout>(handle).map(|it| it.as_deref().cloned());
         let mut it = Transfer::new().at(narrow("the displacement", self.displacement)?);
-        it = id(self.local_id_length, &self.local_id)?.into_iter().fold(it, Transfer::local_id);
-        it = id(self.remote_id_length, &self.remote_id)?.into_iter().fold(it, Transfer::remote_id);
-        it = layout(self.local_layout)?.into_iter().fold(it, Transfer::local_layout);
-        it = layout(self.remote_layout)?.into_iter().fold(it, Transfer::remote_layout);
-        it = variant!(self.strategy, Strategy [Lists, Blocks, Sieve])
-            .into_iter()
-            .fold(it, Transfer::strategy);
+        if self.local_id_length != ABSENT {
+            it = it.local_id(Id::new(&self.local_id[..self.local_id_length as usize])?);
+        }
+        if self.remote_id_length != ABSENT {
+            it = it.remote_id(Id::new(&self.remote_id[..self.remote_id_length as usize])?);
+        }
+        if let Some(layout) = handles::get_optional::<Layout>(self.local_layout)? {
+            it = it.local_layout(Layout::clone(&layout));
+        }
+        if let Some(layout) = handles::get_optional::<Layout>(self.remote_layout)? {
+            it = it.remote_layout(Layout::clone(&layout));
+        }
+        if let Some(strategy) = variant!(self.strategy, Strategy [Lists, Blocks, Sieve]) {
+            it = it.strategy(strategy);
+        }
         Ok(if self.exclusive == 0 { it } else { it.exclusive() })
     }
+}
 
-    #[inline]
-    pub(crate) fn group(&self) -> Result<Option<u32>> {
-        optional("the group", self.group)
+/// A request that was refused for the caller's mistake throws, as its outcome may never be looked at.
+#[inline]
+fn queue(mut request: Request, group: Option<u32>, slot: i64) -> Result<i64> {
+    use ErrorKind::{Foreign, InvalidArgument, NoSpace, WrongState};
+
+    let is_mistake = |kind| matches!(kind, InvalidArgument | Foreign | NoSpace | WrongState);
+    if let Some(mistake) = request.error().filter(|error| is_mistake(error.kind())) {
+        request.dismiss();
+        return Err(mistake.into());
     }
+    request = group.into_iter().fold(request, Request::in_group);
+    Ok(request.queue(slot as u64).number() as i64)
 }

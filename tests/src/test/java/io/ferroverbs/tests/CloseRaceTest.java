@@ -52,7 +52,9 @@ class CloseRaceTest {
         EventChannel requests = EventChannel.createEventChannel();
         EventChannel answers = EventChannel.createEventChannel();
         ConnectionId listener = device.listen(requests)) {
-      for (int round = 0; round == 0 || round < rounds && System.currentTimeMillis() < end; round++) {
+      for (int round = 0;
+          round == 0 || round < rounds && System.currentTimeMillis() < end;
+          round++) {
         End client = new End(device.resolve(answers, null, listener.getSourceAddress()));
         client.id.connect(new ConnectionParameter());
         End server = new End(expect(requests, RDMA_CM_EVENT_CONNECT_REQUEST).getConnectionId());

@@ -77,7 +77,8 @@ class FaultTest {
     if (refuses(device)) {
       return;
     }
-    WorkerOptions options = new WorkerOptions().setDevice(device.toString()).setProgressThread(true);
+    WorkerOptions options =
+        new WorkerOptions().setDevice(device.toString()).setProgressThread(true);
     try (Worker server = Worker.open(options);
         Worker client = Worker.open(options)) {
       InetSocketAddress address = server.listen(device.port(0));

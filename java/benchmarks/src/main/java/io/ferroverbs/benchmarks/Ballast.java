@@ -14,7 +14,17 @@ final class Ballast implements AutoCloseable {
   /** Does nothing if it is running. */
   void start() throws IOException {
     for (int core = spinners.size(); core < Sampler.CORES.size(); core++) {
-      String[] command = {"taskset", "-c", Sampler.CORES.get(core), "chrt", "--idle", "0", "sh", "-c", "while :; do :; done"};
+      String[] command = {
+        "taskset",
+        "-c",
+        Sampler.CORES.get(core),
+        "chrt",
+        "--idle",
+        "0",
+        "sh",
+        "-c",
+        "while :; do :; done"
+      };
       spinners.add(new ProcessBuilder(command).start());
     }
   }

@@ -6,7 +6,6 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 
-
 /** Runs the parts whose names start with any of the arguments, or all of them. */
 public final class Bench {
   private interface Part {

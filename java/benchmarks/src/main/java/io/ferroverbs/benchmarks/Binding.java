@@ -20,11 +20,14 @@ record Binding(Track track, Report report) {
     double inC = report.line("C", track.of(c)).median();
     double call = report.line("an empty JNI call", track.of(empty)).median();
     double floor =
-        report.line("the floor: C and two empty calls", track.of(c).map(it -> it + 2 * call)).median();
+        report
+            .line("the floor: C and two empty calls", track.of(c).map(it -> it + 2 * call))
+            .median();
     report.atMost(report.line("Java, prepared", track.of(prepared)), 1.2, "the floor", floor);
     report.line("Java, prepared and inline", track.of(inline));
     report.atMost(report.line("Java, in one call", track.of(oneCall)), 0.9, "the floor", floor);
-    report.atMost(report.line("Java, prepared each time", track.of(eachTime)), 3, "the floor", floor);
+    report.atMost(
+        report.line("Java, prepared each time", track.of(eachTime)), 3, "the floor", floor);
     report.atMostAbove(report.line("Rust, safe API", track.of(rust)), 15, "C", inC);
     double listsInC = report.line("C, lists of 32", track.of(cLists)).median();
     report.atMostAbove(report.line("Java, lists of 32", track.of(lists)), 4, "C", listsInC);

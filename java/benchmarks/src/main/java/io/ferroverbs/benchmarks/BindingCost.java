@@ -99,7 +99,9 @@ public class BindingCost {
       SendWorkRequest request = new SendWorkRequest();
       request.setWorkRequestId(id);
       request.setSendFlags(SendWorkRequest.IBV_SEND_SIGNALED | flags);
-      request.getSgeList().add(new ScatterGatherElement(region.getAddress(), 8, region.getLocalKey()));
+      request
+          .getSgeList()
+          .add(new ScatterGatherElement(region.getAddress(), 8, region.getLocalKey()));
       requests.add(request);
     }
     return requests;

@@ -89,7 +89,18 @@ record Contestant(List<String> server, List<String> client, int pairs) {
             start ->
                 new Contestant(
                     start,
-                    words(start, "127.0.0.1", "-fv", "-t", test, "-s", size, "-n", iterations, "-w", warmUp),
+                    words(
+                        start,
+                        "127.0.0.1",
+                        "-fv",
+                        "-t",
+                        test,
+                        "-s",
+                        size,
+                        "-n",
+                        iterations,
+                        "-w",
+                        warmUp),
                     0))
         .toList();
   }

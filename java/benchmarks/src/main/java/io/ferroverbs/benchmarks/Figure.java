@@ -13,7 +13,8 @@ record Figure(double median, double least, double most) {
     int count = sorted.length;
     return count == 0
         ? new Figure(Double.NaN, Double.NaN, Double.NaN)
-        : new Figure((sorted[count / 2] + sorted[(count - 1) / 2]) / 2, sorted[0], sorted[count - 1]);
+        : new Figure(
+            (sorted[count / 2] + sorted[(count - 1) / 2]) / 2, sorted[0], sorted[count - 1]);
   }
 
   Figure map(DoubleUnaryOperator change) {

@@ -58,7 +58,8 @@ record Growth(Track track, Report report) {
       report.heading(device + ": 8 B send from Java, one way, by connections on the queue", "ns");
       double alone = report.line("1", track.of(one)).median();
       for (int step = 0; step < counts.size(); step++) {
-        Figure time = report.line(counts.get(step) + ", all but one idle", track.of(idle.get(step)));
+        Figure time =
+            report.line(counts.get(step) + ", all but one idle", track.of(idle.get(step)));
         report.atMost(time, 1.2, "one alone", alone);
         report.line(counts.get(step) + ", used in turn", track.of(busy.get(step)));
       }

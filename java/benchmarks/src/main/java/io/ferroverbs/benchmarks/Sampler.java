@@ -40,16 +40,21 @@ final class Sampler implements AutoCloseable {
   }
 
   /**
-   * The ballast rests from the client's first line until its first figure. With several pairs, {@code ns} is the time for each operation of them all together.
+   * The ballast rests from the client's first line until its first figure. With several pairs,
+   * {@code ns} is the time for each operation of them all together.
    */
-  static Map<String, Double> take(Contestant contestant, Ballast ballast) throws IOException, InterruptedException {
+  static Map<String, Double> take(Contestant contestant, Ballast ballast)
+      throws IOException, InterruptedException {
     boolean pinned = contestant.pairs() == 0;
     String both = String.join(",", CORES);
     int firstPort = nextPort;
     nextPort += Math.max(1, contestant.pairs());
     try (Sampler sampler = new Sampler()) {
       for (int port = firstPort; port < nextPort && !contestant.server().isEmpty(); port++) {
-        sampler.start(contestant.server(), pinned ? CORES.get(0) : both, port).inputReader().readLine();
+        sampler
+            .start(contestant.server(), pinned ? CORES.get(0) : both, port)
+            .inputReader()
+            .readLine();
       }
       List<Process> clients = new ArrayList<>();
       for (int port = firstPort; port < nextPort; port++) {

@@ -78,8 +78,10 @@ record SharedMemory(Track track, Report report) {
     double limit = report.line("memcpy", track.of(memcpy).gigabytesPerSecond(MIB)).median();
     report.line("UCX, put", track.fastestOf(put).gigabytesPerSecond(MIB));
     report.line("UCX, get", track.fastestOf(get).gigabytesPerSecond(MIB));
-    report.atLeast(report.line("Java, write", track.of(write).gigabytesPerSecond(MIB)), 0.85, "memcpy", limit);
-    report.atLeast(report.line("Java, read", track.of(read).gigabytesPerSecond(MIB)), 0.85, "memcpy", limit);
+    report.atLeast(
+        report.line("Java, write", track.of(write).gigabytesPerSecond(MIB)), 0.85, "memcpy", limit);
+    report.atLeast(
+        report.line("Java, read", track.of(read).gigabytesPerSecond(MIB)), 0.85, "memcpy", limit);
   }
 
   void transferLayer() throws Exception {
@@ -95,7 +97,9 @@ record SharedMemory(Track track, Report report) {
 
   private void compareWithVerbs(String language, List<Contestant> three) {
     double verbs = report.line(language + ", verbs send", track.of(three.get(0))).median();
-    report.atMostAbove(report.line(language + ", message", track.of(three.get(1))), 60, "verbs", verbs);
-    report.atMostAbove(report.line(language + ", notified put", track.of(three.get(2))), 60, "verbs", verbs);
+    report.atMostAbove(
+        report.line(language + ", message", track.of(three.get(1))), 60, "verbs", verbs);
+    report.atMostAbove(
+        report.line(language + ", notified put", track.of(three.get(2))), 60, "verbs", verbs);
   }
 }

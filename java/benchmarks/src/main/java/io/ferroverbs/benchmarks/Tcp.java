@@ -39,7 +39,10 @@ record Tcp(Track track, Report report) {
     track.race(raw, java, nio, ucx);
 
     report.heading("tcp0: 8 B sends, in lists of 32", "M/s");
-    double limit = report.line("raw TCP, a write for each list", track.fastestOf(raw).millionsPerSecond(LIST)).median();
+    double limit =
+        report
+            .line("raw TCP, a write for each list", track.fastestOf(raw).millionsPerSecond(LIST))
+            .median();
     report.line("Java NIO, a write for each list", track.of(nio).millionsPerSecond(LIST));
     report.line("UCX", track.fastestOf(ucx).millionsPerSecond(1));
     report.atLeast(report.line("Java", track.of(java).millionsPerSecond(1)), 0.7, "raw TCP", limit);
@@ -57,7 +60,8 @@ record Tcp(Track track, Report report) {
     double limit = report.line("raw TCP", track.fastestOf(raw).gigabytesPerSecond(MIB)).median();
     report.line("Java NIO", track.of(nio).gigabytesPerSecond(MIB));
     report.line("UCX, tagged", track.fastestOf(ucx).gigabytesPerSecond(MIB));
-    report.atLeast(report.line("Java", track.of(java).gigabytesPerSecond(MIB)), 0.85, "raw TCP", limit);
+    report.atLeast(
+        report.line("Java", track.of(java).gigabytesPerSecond(MIB)), 0.85, "raw TCP", limit);
     report.line("Java, with CRC", track.of(checked).gigabytesPerSecond(MIB));
   }
 }

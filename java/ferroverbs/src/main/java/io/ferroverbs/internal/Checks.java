@@ -28,6 +28,14 @@ public final class Checks {
     return value;
   }
 
+  /** Passes on the result of a native method that cannot throw, or throws in its place. */
+  public static long succeeded(long result) throws VerbsException {
+    if (result == Abi.FAILED) {
+      NativeRuntime.throwLastFailure();
+    }
+    return result;
+  }
+
   public static VerbsException closed(String verb, String what) {
     return new VerbsException(
         VerbsException.Kind.CLOSED, verb, Abi.EBADF, what + " is closed", null);

@@ -13,9 +13,6 @@ public final class NativeRequests {
   /** Returns a plan. */
   public static native long explain(long peer, long order, byte[] array) throws VerbsException;
 
-  /** Returns how many requests have finished, or -1 if there was no work at all. */
-  public static native int poll(long worker, long into, int most) throws VerbsException;
-
   public static native boolean cancel(long worker, long request) throws VerbsException;
 
   /** Returns null if the request has left the table. Its peer is named at {@code into}. */

@@ -30,9 +30,6 @@ public final class NativeWorkers {
 
   public static native boolean tryDetach(long worker) throws VerbsException;
 
-  /** Returns how many notices there were. */
-  public static native int probe(long worker, long peer, long into, int most) throws VerbsException;
-
   public static native boolean peek(long worker, long peer, long tag, long into, boolean claim)
       throws VerbsException;
 

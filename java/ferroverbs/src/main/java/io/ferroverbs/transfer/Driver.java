@@ -6,9 +6,9 @@ import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Channel;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Daemons;
+import io.ferroverbs.internal.FastTransfers;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.Log;
-import io.ferroverbs.internal.NativeRequests;
 import io.ferroverbs.internal.NativeWorkers;
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -121,17 +121,22 @@ final class Driver {
     lock.unlock();
   }
 
-  /** Drives the worker, and takes every outcome. Returns their number, or -1 if all was quiet. */
+  /**
+   * Drives the worker, and takes every outcome. Returns their number, negative if all was quiet.
+   */
   int collect() throws VerbsException {
-    int total = NativeRequests.poll(handle(), block.address(), BATCH);
+    int total = poll();
     for (int count = total; count > 0; total += count) {
       for (int at = 0; at < count * Abi.FINISHED_BYTES; at += Abi.FINISHED_BYTES) {
         requests.finish(block, at, peers.named(block, at + Abi.FINISHED_PEER));
       }
-      count =
-          count < BATCH ? 0 : Math.max(0, NativeRequests.poll(handle(), block.address(), BATCH));
+      count = count < BATCH ? 0 : Math.max(0, poll());
     }
     return total;
+  }
+
+  private int poll() throws VerbsException {
+    return (int) Checks.succeeded(FastTransfers.poll(handle(), block.address(), BATCH));
   }
 
   /** Drives the worker until the step gives something, or time is up. */

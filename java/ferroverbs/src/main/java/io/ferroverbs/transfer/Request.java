@@ -5,6 +5,7 @@ import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.FastTransfers;
 import io.ferroverbs.internal.Log;
 import io.ferroverbs.internal.NativeRequests;
 import java.io.IOException;
@@ -228,7 +229,11 @@ public final class Request {
       block.putLong(Abi.ORDER_MODE, mode);
       block.putLong(Abi.ORDER_CLAIM, claim);
       Object memory = order.write(block, operation);
-      id = NativeRequests.start(driver.handle(), with.peerHandle(), block.address(), array(memory));
+      id =
+          memory instanceof byte[] array
+              ? NativeRequests.start(driver.handle(), with.peerHandle(), block.address(), array)
+              : Checks.succeeded(
+                  FastTransfers.start(driver.handle(), with.peerHandle(), block.address()));
       driver.requests.add(this, memory);
       listening = listener;
       open = true;

@@ -3,6 +3,7 @@ package io.ferroverbs.transfer;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.FastTransfers;
 import io.ferroverbs.internal.NativeWorkers;
 import java.io.IOException;
 import java.time.Duration;
@@ -124,14 +125,20 @@ public abstract sealed class Source permits Worker, Peer {
   private int fill(Notice[] into) throws VerbsException {
     Driver driver = driver();
     int most = Math.min(into.length, Driver.BATCH);
-    int count = NativeWorkers.probe(driver.handle(), peerHandle(), driver.block.address(), most);
+    int count =
+        (int)
+            Checks.succeeded(
+                FastTransfers.probe(driver.handle(), peerHandle(), driver.block.address(), most));
+    boolean anyLocal = false;
     for (int index = 0, at = 0; index < count; index++, at += Abi.ARRIVAL_BYTES) {
       Notice notice = into[index] == null ? new Notice() : into[index];
       notice.read(driver.block, at, driver.peers.named(driver.block, at + Abi.ARRIVAL_PEER));
       into[index] = notice;
+      anyLocal |=
+          notice.getKind() == Notice.Kind.LOCAL_PUT || notice.getKind() == Notice.Kind.LOCAL_GET;
     }
     // Whoever sees a local id may start its request again.
-    if (count > 0) {
+    if (anyLocal) {
       driver.collect();
     }
     return count;

@@ -2,9 +2,9 @@ package io.ferroverbs.benchmarks.work;
 
 import static io.ferroverbs.benchmarks.work.Side.STOP;
 
-import java.io.IOException;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
+import java.io.IOException;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.ByteBuffer;

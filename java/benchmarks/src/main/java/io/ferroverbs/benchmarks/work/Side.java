@@ -5,8 +5,8 @@ import java.net.InetSocketAddress;
 /**
  * One side of one measurement: {@code WORK server|client PORT SIZE [CONNECTIONS]}.
  *
- * <p>A server prints a line once it listens. A client prints one once it is at work, and then {@code ns=} and the time of one
- * operation, and any other figures in the same form.
+ * <p>A server prints a line once it listens. A client prints one once it is at work, and then
+ * {@code ns=} and the time of one operation, and any other figures in the same form.
  */
 public record Side(boolean isServer, InetSocketAddress address, int size, int connections) {
   /** In place of a message's number: there are no more. */

@@ -34,8 +34,7 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
 
   /** Posts a list, and polls if all of it was posted. Returns what the post answered. */
   int executeAfter(int kind, long workQueue, long list) {
-    long answers =
-        FastPath.postAndPoll(kind, workQueue, list, handle, address, most);
+    long answers = FastPath.postAndPoll(kind, workQueue, list, handle, address, most);
     int posted = (int) (answers >> Integer.SIZE);
     if (posted == 0) {
       end((int) answers);

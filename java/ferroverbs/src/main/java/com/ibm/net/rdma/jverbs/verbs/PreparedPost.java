@@ -52,7 +52,8 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     count = size;
     long bytes = (long) size * stride;
     for (WorkRequest request : requests) {
-      bytes += (long) Checks.given("a request in the list", request).getSgeCount() * Abi.ELEMENT_BYTES;
+      bytes +=
+          (long) Checks.given("a request in the list", request).getSgeCount() * Abi.ELEMENT_BYTES;
     }
     list = Block.reuse(bytes);
     address = list.address();

@@ -177,7 +177,9 @@ public class WorkCompletion implements Cloneable {
 
   /** Returns the immediate data as its sender gave it, or zero if there is none. */
   public int getImmediateData() {
-    return hasImmediateData() ? Block.networkOrder(field(immediateAndQueuePair, Abi.COMPLETION_IMMEDIATE)) : 0;
+    return hasImmediateData()
+        ? Block.networkOrder(field(immediateAndQueuePair, Abi.COMPLETION_IMMEDIATE))
+        : 0;
   }
 
   /** Returns the number of the local queue pair. */
