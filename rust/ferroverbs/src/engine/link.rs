@@ -39,6 +39,9 @@ pub(crate) enum Passage {
 
 /// Carries one connection. Every method runs under the queue pair's lock, and none blocks.
 pub(crate) trait Link: Send {
+    /// So many requests, more than one, are about to be posted. `transmit` follows.
+    fn begin_list(&mut self, _: usize) {}
+
     /// Issues a request whole, while it is being posted, or leaves it alone. `transmit` follows.
     fn shortcut(&mut self, _: &Brief<'_>) -> Option<Passage> {
         None

@@ -16,6 +16,11 @@ impl Post<raw::SendRequest> for Handle {
         let state = &mut *self.queue_pair.lock();
         if matches!(state.queues.state, Reset | Init | ReadyToReceive) {
             return Err(TOO_EARLY);
+        } else if !first.next.is_null()
+            && let (ReadyToSend, Some(link)) = (state.queues.state, &mut state.link)
+        {
+            // SAFETY: the caller's promise.
+            link.begin_list(unsafe { first.list() }.count());
         }
         // SAFETY: the caller's promise.
         let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {

@@ -13,9 +13,11 @@ use rustix::net::{RecvAncillaryBuffer, RecvFlags, recvmsg};
 pub(crate) struct Span<'a> {
     start: *mut u8,
     len: usize,
-    /// The file and offset to use in place of `start`, where a truncation would make that fault.
-    file: Option<(BorrowedFd<'a>, u64)>,
+    file: InFile<'a>,
 }
+
+/// The file and offset to use in place of an address, where a truncation would make that fault.
+type InFile<'a> = Option<(BorrowedFd<'a>, u64)>;
 
 /// As `std::ptr::copy`. For a few bytes, the call to that would cost more than the copy.
 ///
@@ -51,11 +53,7 @@ impl<'a> Span<'a> {
     /// For `'a` the range is mapped, writable if the span is ever a destination, and covered by no
     /// reference that such use would break.
     #[inline]
-    pub(crate) unsafe fn new(
-        start: *mut u8,
-        len: usize,
-        file: Option<(BorrowedFd<'a>, u64)>,
-    ) -> Self {
+    pub(crate) unsafe fn new(start: *mut u8, len: usize, file: InFile<'a>) -> Self {
         Self { start, len, file }
     }
 
@@ -91,9 +89,15 @@ impl<'a> Span<'a> {
     /// Fails only if a file is involved.
     #[inline(always)]
     pub(crate) fn copy_from(self, source: Span<'_>) -> io::Result<()> {
-        assert_eq!(self.len, source.len);
+        assert!(self.len == source.len, "spans of different lengths");
         if self.file.is_some() || source.file.is_some() {
-            return self.copy_through_file(source);
+            return Self::copy_through_file(
+                self.start,
+                self.file,
+                source.start,
+                source.file,
+                self.len,
+            );
         }
         // SAFETY: both ranges are valid for `len` bytes, by `new`.
         unsafe { copy(source.start, self.start, self.len) };
@@ -166,13 +170,22 @@ impl<'a> Span<'a> {
         }
     }
 
+    /// It takes the spans in pieces, or they could not stay in registers where it is not called.
     #[cold]
-    fn copy_through_file(self, source: Span<'_>) -> io::Result<()> {
+    fn copy_through_file(
+        to: *mut u8,
+        to_file: InFile<'_>,
+        from: *mut u8,
+        from_file: InFile<'_>,
+        len: usize,
+    ) -> io::Result<()> {
+        let (target, source) =
+            (Span { start: to, len, file: to_file }, Span { start: from, len, file: from_file });
         // Writing would silently grow a file that was truncated.
-        self.check_file()?;
+        target.check_file()?;
         let mut done = 0;
-        while done < self.len {
-            let (to, from) = (self.part(done, self.len - done), source.part(done, self.len - done));
+        while done < len {
+            let (to, from) = (target.part(done, len - done), source.part(done, len - done));
             // SAFETY: the ranges are valid by `new`, and only the kernel uses the slices.
             let moved = retry_on_intr(|| unsafe {
                 match (to.file, from.file) {

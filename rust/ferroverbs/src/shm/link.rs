@@ -280,12 +280,18 @@ impl ShmLink {
 }
 
 impl Link for ShmLink {
+    fn begin_list(&mut self, count: usize) {
+        // A corrupt count is met again when the list is settled.
+        let _ = self.requester.begin_list(count);
+    }
+
     fn shortcut(&mut self, request: &Brief<'_>) -> Option<Passage> {
         let (direct, consumed) = (self.peer_access(), self.responder.consumed());
         self.is_open().then(|| self.requester.shortcut(request, direct, consumed))?
     }
 
     fn transmit(&mut self, queues: &mut Queues) {
+        self.requester.end_list();
         if !self.is_open() {
             self.drive(queues);
             return;

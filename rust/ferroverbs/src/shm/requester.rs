@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 use super::direct::{Window, Windows};
 use super::link::Fault;
 use super::ring::{Consumer, Corrupt, FRAGMENT, Header, Producer};
-use super::segment::{Lane, SLOTS};
+use super::segment::{Lane, SLOT_PAYLOAD, SLOTS};
 use crate::engine::{Brief, Keys, Passage, Queues, Request, Span, Violation};
 use crate::{Access, Opcode, RemoteAddress, SendFlags, Status};
 
@@ -139,6 +139,9 @@ impl Requester {
                 Passage::Issued { mark: 0 }
             });
         }
+        if len > SLOT_PAYLOAD {
+            self.requests.end_burst();
+        }
         let remote =
             if opcode.is_send() { RemoteAddress { address: consumed, key: 0 } } else { remote };
         let header =
@@ -150,6 +153,20 @@ impl Requester {
             |room| room.copy_from(payload).map_err(|_| Corrupt),
         );
         pushed.ok()?.then(|| Passage::Issued { mark: self.requests.produced() })
+    }
+
+    pub(super) fn begin_list(&mut self, count: usize) -> Result<(), Corrupt> {
+        if self.requests.produced() + count as u64 > self.acknowledged + SLOTS as u64 {
+            self.acknowledged = self.requests.consumed()?;
+        }
+        self.requests.begin_burst(count);
+        Ok(())
+    }
+
+    /// Shows the peer what the shortcuts of a list have issued.
+    #[inline]
+    pub(super) fn end_list(&mut self) {
+        self.requests.end_burst();
     }
 
     /// Issues what it can, up to one ring's worth. `direct` is what may bypass the peer.

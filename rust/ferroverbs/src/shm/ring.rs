@@ -81,12 +81,24 @@ pub(super) struct Producer {
     /// The bulk area's head when it was last released, and when it was last looked at.
     bulk_released: u64,
     bulk_seen: u64,
+    /// The number of a burst's first frame, and the word that will publish it.
+    burst: Option<(u64, u64)>,
 }
 
 impl Producer {
     pub(super) fn new(lane: Lane) -> Self {
         let (small, bulk, heads) = (Area::default(), Area::default(), Box::new([(0, 0); SLOTS]));
-        Self { lane, produced: 0, consumed: 0, small, bulk, heads, bulk_released: 0, bulk_seen: 0 }
+        Self {
+            lane,
+            produced: 0,
+            consumed: 0,
+            small,
+            bulk,
+            heads,
+            bulk_released: 0,
+            bulk_seen: 0,
+            burst: None,
+        }
     }
 
     #[inline]
@@ -128,6 +140,23 @@ impl Producer {
         }
     }
 
+    /// Up to `count` frames will follow, and none shows until `end_burst`: a consumer at the producer's heels
+    /// would have each cache line cross several times. Writing to all their slots now has those lines come
+    /// together, and not one after another.
+    pub(super) fn begin_burst(&mut self, count: usize) {
+        self.burst = Some((self.produced, 0));
+        let end = (self.produced + count as u64).min(self.consumed + SLOTS as u64);
+        (self.produced + 1..end)
+            .for_each(|frame| self.lane.slot(frame).header[1].store(0, Relaxed));
+    }
+
+    #[inline]
+    pub(super) fn end_burst(&mut self) {
+        if let Some((first, word)) = self.burst.take().filter(|(first, _)| *first < self.produced) {
+            self.lane.slot(first).header[0].store(word, Release);
+        }
+    }
+
     /// Publishes a frame whose `len` bytes of payload `fill` writes. Returns whether there was room.
     #[inline(always)]
     pub(super) fn push<E: From<Corrupt>>(
@@ -161,7 +190,10 @@ impl Producer {
         let words: [u64; 4] =
             transmute!(Header { stamp: stamp(self.produced), len: len as u32, ..header });
         (1..4).for_each(|index| slot.header[index].store(words[index], Relaxed));
-        slot.header[0].store(words[0], Release);
+        match &mut self.burst {
+            Some((first, withheld)) if *first == self.produced => *withheld = words[0],
+            _ => slot.header[0].store(words[0], Release),
+        }
         self.heads[self.produced as usize % SLOTS] = (self.small.head, self.bulk.head);
         self.produced += 1;
         Ok(true)

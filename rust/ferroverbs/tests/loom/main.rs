@@ -11,7 +11,7 @@ use ring::{Consumer, Corrupt, Header, Producer};
 use segment::Lane;
 
 /// Sends a frame of each length. The producer offers to give the bulk pages back whenever it could.
-fn check(lengths: &'static [usize]) {
+fn check(lengths: &'static [usize], as_burst: bool) {
     let mut model = loom::model::Builder::new();
     (model.preemption_bound, model.max_permutations) = (Some(3), Some(1_000_000));
     model.check(move || {
@@ -32,6 +32,9 @@ fn check(lengths: &'static [usize]) {
             }
         });
         let mut producer = Producer::new(lane);
+        if as_burst {
+            producer.begin_burst(lengths.len());
+        }
         for (number, len) in (1..).zip(lengths) {
             let header = Header { key: number.into(), address: number.into(), ..Header::default() };
             let fill = |room: engine::Span<'_>| {
@@ -39,9 +42,11 @@ fn check(lengths: &'static [usize]) {
                 Ok::<_, Corrupt>(())
             };
             while !producer.push(header, *len, fill).unwrap() {
+                producer.end_burst();
                 yield_now();
             }
         }
+        producer.end_burst();
         (0..2).for_each(|_| producer.release_if_idle().unwrap());
         consuming.join().unwrap();
         assert_eq!(producer.consumed().unwrap(), lengths.len() as u64);
@@ -50,15 +55,20 @@ fn check(lengths: &'static [usize]) {
 
 #[test]
 fn a_slot_is_used_again_only_once_it_is_consumed() {
-    check(&[8, 8, 8]);
+    check(&[8, 8, 8], false);
+}
+
+#[test]
+fn a_burst_shows_whole_and_in_order() {
+    check(&[8, 8, 8], true);
 }
 
 #[test]
 fn small_payloads_go_round_their_area_and_spill_into_the_bulk_one() {
-    check(&[64, 100, 64]);
+    check(&[64, 100, 64], false);
 }
 
 #[test]
 fn bulk_pages_are_neither_overwritten_nor_released_under_the_consumer() {
-    check(&[3000, 3000]);
+    check(&[3000, 3000], false);
 }

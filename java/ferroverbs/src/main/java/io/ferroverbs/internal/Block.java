@@ -2,6 +2,8 @@ package io.ferroverbs.internal;
 
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.IntBuffer;
+import java.nio.LongBuffer;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReferenceArray;
 
@@ -27,12 +29,19 @@ public final class Block {
   private static volatile Slab current = new Slab(SLAB_BYTES);
 
   private final ByteBuffer memory;
+
+  // These views need fewer checks than the bytes do. Every field is aligned to its size.
+  private final LongBuffer longs;
+  private final IntBuffer ints;
+
   private final int start;
   private final int size;
   private final long address;
 
   private Block(Slab slab, int start, int size) {
     memory = slab.memory;
+    longs = slab.longs;
+    ints = slab.ints;
     this.start = start;
     this.size = size;
     address = slab.address + start;
@@ -79,19 +88,19 @@ public final class Block {
   }
 
   public long getLong(int offset) {
-    return memory.getLong(start + offset);
+    return longs.get(start + offset >> 3);
   }
 
   public int getInt(int offset) {
-    return memory.getInt(start + offset);
+    return ints.get(start + offset >> 2);
   }
 
   public void putLong(int offset, long value) {
-    memory.putLong(start + offset, value);
+    longs.put(start + offset >> 3, value);
   }
 
   public void putInt(int offset, int value) {
-    memory.putInt(start + offset, value);
+    ints.put(start + offset >> 2, value);
   }
 
   public void getBytes(int offset, byte[] into, int length) {
@@ -109,12 +118,16 @@ public final class Block {
 
   private static final class Slab {
     private final ByteBuffer memory;
+    private final LongBuffer longs;
+    private final IntBuffer ints;
     private final long address;
     private final AtomicInteger used = new AtomicInteger();
 
     Slab(int bytes) {
       ByteBuffer whole = ByteBuffer.allocateDirect(bytes + CACHE_LINE);
       memory = whole.alignedSlice(CACHE_LINE).order(ByteOrder.nativeOrder());
+      longs = memory.asLongBuffer();
+      ints = memory.asIntBuffer();
       address = NativeMemory.addressOf(memory);
     }
   }

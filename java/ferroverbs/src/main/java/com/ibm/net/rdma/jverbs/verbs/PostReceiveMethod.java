@@ -6,8 +6,6 @@ import java.util.List;
 
 /** Posts a list of receives to a queue pair or to a shared receive queue. */
 public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
-  private static final ReceiveWorkRequest[] NONE = {};
-
   /** Held so that the queue's own parts stay reachable too. */
   private final AutoCloseable queue;
 
@@ -22,8 +20,8 @@ public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
     queue = shared;
   }
 
-  private static WorkRequest[] copy(List<ReceiveWorkRequest> requests) {
-    return Checks.given("the list of requests", requests).toArray(NONE);
+  private static Object[] copy(List<ReceiveWorkRequest> requests) {
+    return Checks.given("the list of requests", requests).toArray();
   }
 
   @Override

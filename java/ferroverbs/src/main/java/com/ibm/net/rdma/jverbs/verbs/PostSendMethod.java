@@ -7,8 +7,6 @@ import java.util.List;
 
 /** Posts a list of requests to a send queue. Each execution sends what the memory holds then. */
 public final class PostSendMethod extends PreparedPost<PostSendMethod> {
-  private static final SendWorkRequest[] NONE = {};
-
   /**
    * C overlays a plain request's key with an atomic one's first operand. Each also has a place of
    * its own, so that the opcode can change: the operand here, and the key where atomics have it.
@@ -25,37 +23,42 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   private final boolean needsChecks;
 
   PostSendMethod(QueuePair queuePair, List<SendWorkRequest> requests) throws VerbsException {
-    this(queuePair, Checks.given("the list of requests", requests).toArray(NONE));
+    this(queuePair, Checks.given("the list of requests", requests).toArray());
   }
 
-  private PostSendMethod(QueuePair queuePair, SendWorkRequest[] requests) throws VerbsException {
+  private PostSendMethod(QueuePair queuePair, Object[] requests) throws VerbsException {
     super(queuePair.handle, queuePair.getProtectionDomain(), requests, Abi.SEND_BYTES);
     this.queuePair = queuePair;
     boolean datagrams = queuePair.getQueuePairType() == QueuePair.Type.IBV_QPT_UD;
     ports = datagrams ? new AddressHandle[requests.length] : null;
     int allFlags = 0;
-    for (int index = 0, at = 0; index < requests.length; index++, at += Abi.SEND_BYTES) {
-      SendWorkRequest request = requests[index];
-      int flags = request.getSendFlags();
-      allFlags |= flags;
-      list.putInt(at + Abi.SEND_FLAGS, flags);
-      list.putInt(at + Abi.SEND_OPCODE, request.getOpcode().getValue());
-      list.putInt(at + Abi.SEND_IMMEDIATE, Block.networkOrder(request.getImmediateData()));
-      if (datagrams) {
-        setDestination(
-            index,
-            request.getAddressHandle(),
-            request.getRemoteQueuePairNum(),
-            request.getRemoteQueueKey());
-      } else {
-        list.putLong(at + Abi.SEND_REMOTE_ADDRESS, request.getRdma().getRemoteAddress());
-        list.putInt(at + Abi.SEND_ATOMIC_KEY, request.getRdma().getRemoteKey());
-        list.putLong(at + KEPT_OPERAND, request.getCompareAdd());
-        list.putLong(at + Abi.SEND_SWAP, request.getSwap());
-        overlay(at);
-      }
+    for (int index = 0; index < requests.length; index++) {
+      allFlags |= describe((SendWorkRequest) requests[index], index);
     }
     needsChecks = datagrams || (allFlags & SendWorkRequest.IBV_SEND_INLINE) != 0;
+  }
+
+  /** Returns the flags that it has written. */
+  private int describe(SendWorkRequest request, int index) {
+    int at = index * Abi.SEND_BYTES;
+    int flags = request.getSendFlags();
+    list.putInt(at + Abi.SEND_FLAGS, flags);
+    list.putInt(at + Abi.SEND_OPCODE, request.getOpcode().getValue());
+    list.putInt(at + Abi.SEND_IMMEDIATE, Block.networkOrder(request.getImmediateData()));
+    if (ports != null) {
+      setDestination(
+          index,
+          request.getAddressHandle(),
+          request.getRemoteQueuePairNum(),
+          request.getRemoteQueueKey());
+    } else {
+      list.putLong(at + Abi.SEND_REMOTE_ADDRESS, request.getRdma().getRemoteAddress());
+      list.putInt(at + Abi.SEND_ATOMIC_KEY, request.getRdma().getRemoteKey());
+      list.putLong(at + KEPT_OPERAND, request.getCompareAdd());
+      list.putLong(at + Abi.SEND_SWAP, request.getSwap());
+      overlay(at);
+    }
+    return flags;
   }
 
   @Override

@@ -43,7 +43,7 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
 
   private volatile boolean hasOtherUsers;
 
-  PreparedPost(Handle queue, ProtectionDomain domain, WorkRequest[] requests, int stride)
+  PreparedPost(Handle queue, ProtectionDomain domain, Object[] requests, int stride)
       throws VerbsException {
     super(queue);
     this.domain = domain;
@@ -51,28 +51,35 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     size = requests.length;
     count = size;
     long bytes = (long) size * stride;
-    for (WorkRequest request : requests) {
+    for (Object request : requests) {
       bytes +=
-          (long) Checks.given("a request in the list", request).getSgeCount() * Abi.ELEMENT_BYTES;
+          (long) Checks.given("a request in the list", (WorkRequest) request).getSgeCount()
+              * Abi.ELEMENT_BYTES;
     }
     list = Block.reuse(bytes);
     address = list.address();
-    int free = size * stride;
-    for (int index = 0, at = 0; index < size; index++, at += stride) {
-      int first = free;
-      for (ScatterGatherElement element : requests[index].getSgeList()) {
-        // Native code trusts the counts, whatever another thread does to the lists meanwhile.
-        if (free == bytes) {
-          throw new ConcurrentModificationException("a list of elements has grown meanwhile");
-        }
-        copy(Checks.given("an element of a request", element), free);
-        free += Abi.ELEMENT_BYTES;
-      }
-      list.putLong(at + ID, requests[index].getWorkRequestId());
-      list.putLong(at + NEXT, index + 1 < size ? address + at + stride : 0);
-      list.putLong(at + ELEMENTS, address + first);
-      list.putInt(at + ELEMENT_COUNT, (free - first) / Abi.ELEMENT_BYTES);
+    for (int index = 0, free = size * stride; index < size; index++) {
+      free = describe((WorkRequest) requests[index], index, free, bytes);
     }
+  }
+
+  /** Writes a request, and its elements from {@code first} on. Returns where those end. */
+  private int describe(WorkRequest request, int index, int first, long end) throws VerbsException {
+    int free = first;
+    for (ScatterGatherElement element : request.getSgeList()) {
+      // Native code trusts the counts, whatever another thread does to the lists meanwhile.
+      if (free == end) {
+        throw new ConcurrentModificationException("a list of elements has grown meanwhile");
+      }
+      copy(Checks.given("an element of a request", element), free);
+      free += Abi.ELEMENT_BYTES;
+    }
+    int at = index * stride;
+    list.putLong(at + ID, request.getWorkRequestId());
+    list.putLong(at + NEXT, index + 1 < size ? address + at + stride : 0);
+    list.putLong(at + ELEMENTS, address + first);
+    list.putInt(at + ELEMENT_COUNT, (free - first) / Abi.ELEMENT_BYTES);
+    return free;
   }
 
   /** Must precede the look at whether the call is freed, and so any use of the list. */
@@ -98,8 +105,7 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
 
   private void copy(ScatterGatherElement element, int at) throws VerbsException {
     int key = element.getLocalKey();
-    if (element.getLength() > 0
-        && domain.getContext().isKeyOfAnotherDomain(key, domain.handle.value())) {
+    if (element.getLength() > 0 && domain.isKeyOfAnother(key)) {
       throw Checks.foreign(
           "prepare requests", "an element's region belongs to another protection domain");
     }

@@ -32,6 +32,9 @@ public final class ProtectionDomain implements AutoCloseable {
   final Set<MemoryRegion> regions = ConcurrentHashMap.newKeySet();
   private final VerbsContext context;
 
+  /** Saves a look-up. If it is stale, a mistake is found by the device, and not when prepared. */
+  private int lastUsedKey;
+
   ProtectionDomain(VerbsContext context) throws VerbsException {
     this.context = context;
     handle = new Handle(NativeMemory.createDomain(context.getDeviceName()));
@@ -123,6 +126,16 @@ public final class ProtectionDomain implements AutoCloseable {
     long[] record = Checks.given("the address", address).toRecord();
     return new AddressHandle(
         this, handle.call(domain -> NativeMemory.createAddressHandle(domain, record)));
+  }
+
+  boolean isKeyOfAnother(int key) {
+    if (key == lastUsedKey) {
+      return false;
+    } else if (context.isKeyOfAnotherDomain(key, handle.value())) {
+      return true;
+    }
+    lastUsedKey = key;
+    return false;
   }
 
   /** Returns what has this domain's queue pairs go wrong on demand, on an embedded device. */
