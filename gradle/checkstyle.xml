@@ -4,6 +4,12 @@
 <!-- Layout is the formatter's business. These are the checks that find mistakes. -->
 <module name="Checker">
   <module name="FileLength"><property name="max" value="500"/></module>
+  <!-- Only the library's exported packages must document every public item. -->
+  <module name="SuppressionSingleFilter">
+    <property name="checks" value="Javadoc"/>
+    <property name="files" value="^(?!.*/java/ferroverbs/src/main/)|/io/ferroverbs/internal/"/>
+  </module>
+  <module name="JavadocPackage"/>
   <module name="TreeWalker">
     <module name="AvoidStarImport"/>
     <module name="ConstantName"/>
@@ -15,9 +21,12 @@
     <module name="FallThrough"/>
     <module name="HideUtilityClassConstructor"/>
     <module name="IllegalImport"/>
+    <module name="JavadocVariable"><property name="accessModifiers" value="public, protected"/></module>
     <module name="LocalVariableName"/>
     <module name="MemberName"/>
     <module name="MethodName"/>
+    <module name="MissingJavadocMethod"><property name="scope" value="protected"/></module>
+    <module name="MissingJavadocType"><property name="scope" value="protected"/></module>
     <module name="MissingOverride"/>
     <module name="MissingSwitchDefault"/>
     <module name="ModifierOrder"/>

@@ -3,5 +3,6 @@ module io.ferroverbs {
   exports com.ibm.net.rdma.jverbs.cm;
   exports com.ibm.net.rdma.jverbs.endpoints;
   exports com.ibm.net.rdma.jverbs.verbs;
+  exports io.ferroverbs;
   exports io.ferroverbs.transfer;
 }

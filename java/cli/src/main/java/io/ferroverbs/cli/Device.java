@@ -1,0 +1,139 @@
+package io.ferroverbs.cli;
+
+import static java.util.stream.Collectors.joining;
+
+import com.ibm.net.rdma.jverbs.cm.ConnectionId;
+import com.ibm.net.rdma.jverbs.cm.EventChannel;
+import com.ibm.net.rdma.jverbs.cm.PortSpace;
+import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
+import com.ibm.net.rdma.jverbs.verbs.PortAttribute;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
+import java.io.IOException;
+import java.net.Inet6Address;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.NetworkInterface;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Locale;
+
+/** A device as it is shown. Its addresses are those of this host that it serves, IPv4 first. */
+record Device(
+    String name,
+    boolean embedded,
+    String transport,
+    String firmware,
+    List<String> addresses,
+    List<Port> ports,
+    List<String> capabilities,
+    Limits limits)
+    implements Subcommand.Result {
+
+  record Port(int number, String state, String linkLayer, int mtu, int lid, List<Gid> gids) {
+    boolean isActive() {
+      return state.startsWith("active");
+    }
+
+    String text() {
+      return Subcommand.Result.format("%s, link %s, MTU %d, LID %d", state, linkLayer, mtu, lid)
+          + gids.stream().map(it -> row("  GID " + it.index, it.gid)).collect(joining());
+    }
+  }
+
+  record Gid(int index, String gid) {}
+
+  record Limits(
+      int queuePairs, int queueDepth, int elements, int completions, int reads, long regionSize) {
+    String text() {
+      return Subcommand.Result.format(
+          "%,d queue pairs, %,d requests in a queue, %d elements, %,d completions,"
+              + " %d reads in flight, regions of %s",
+          queuePairs,
+          queueDepth,
+          elements,
+          completions,
+          reads,
+          regionSize < 0 ? "any size" : Quantities.bytes(regionSize));
+    }
+  }
+
+  static Device describe(VerbsContext context) throws IOException {
+    DeviceAttribute device = context.queryDevice();
+    boolean embedded = device.supports(DeviceAttribute.Capability.EMBEDDED);
+    List<Port> ports = new ArrayList<>();
+    for (int number = 1; number <= device.getPortCount(); number++) {
+      ports.add(port(context, number));
+    }
+    return new Device(
+        context.getDeviceName(),
+        embedded,
+        word(device.getTransport(), "IBV_TRANSPORT_"),
+        device.getFirmwareVersion(),
+        NetworkInterface.networkInterfaces()
+            .flatMap(NetworkInterface::inetAddresses)
+            .filter(address -> embedded || serves(context, address))
+            .sorted(Comparator.comparing(address -> address instanceof Inet6Address))
+            .map(InetAddress::getHostAddress)
+            .toList(),
+        ports,
+        device.getCapabilities().stream().map(it -> word(it, "")).toList(),
+        new Limits(
+            device.getMaxQueuePairs(),
+            device.getMaxWorkRequest(),
+            device.getMaxSge(),
+            device.getMaxCompletionEntries(),
+            device.getMaxQpInitRdAtom(),
+            device.getMaxRegionSize()));
+  }
+
+  private static Port port(VerbsContext context, int number) throws IOException {
+    PortAttribute port = context.queryPort(number);
+    List<Gid> gids = new ArrayList<>();
+    for (int index = 0; index < port.getGidTableLength(); index++) {
+      byte[] gid = context.queryGid(number, index);
+      if (!Arrays.equals(gid, new byte[gid.length])) {
+        gids.add(new Gid(index, HexFormat.of().formatHex(gid).replaceAll("(....)(?=.)", "$1:")));
+      }
+    }
+    return new Port(
+        number,
+        word(port.getState(), "IBV_PORT_"),
+        word(port.getLinkLayer(), "IBV_LINK_LAYER_"),
+        port.getActiveMtu().getBytes(),
+        port.getLid(),
+        gids);
+  }
+
+  /** Only the connection manager knows, and it answers by letting an id bind or not. */
+  private static boolean serves(VerbsContext adapter, InetAddress address) {
+    try (EventChannel events = EventChannel.createEventChannel();
+        ConnectionId id = ConnectionId.create(events, PortSpace.RDMA_PS_TCP, adapter)) {
+      id.bindAddress(new InetSocketAddress(address, 0));
+      return !address.isLoopbackAddress();
+    } catch (IOException | IllegalArgumentException refused) {
+      return false;
+    }
+  }
+
+  private static String word(Enum<?> constant, String prefix) {
+    return constant.name().substring(prefix.length()).toLowerCase(Locale.ROOT);
+  }
+
+  private static String row(String label, String value) {
+    return Subcommand.Result.format("%n  %-13s %s", label, value.isEmpty() ? "none" : value);
+  }
+
+  @Override
+  public String text() {
+    return name
+        + row("kind", (embedded ? "embedded" : "adapter") + ", transport " + transport)
+        + row("firmware", firmware)
+        + row("addresses", String.join(", ", addresses))
+        + ports.stream().map(it -> row("port " + it.number, it.text())).collect(joining())
+        + row("capabilities", String.join(", ", capabilities))
+        + row("limits", limits.text());
+  }
+}

@@ -1,0 +1,164 @@
+package io.ferroverbs.cli;
+
+import static com.ibm.net.rdma.jverbs.cm.ConnectionEvent.EventType.RDMA_CM_EVENT_ADDR_RESOLVED;
+
+import com.ibm.net.rdma.jverbs.cm.ConnectionId;
+import com.ibm.net.rdma.jverbs.cm.EventChannel;
+import com.ibm.net.rdma.jverbs.cm.PortSpace;
+import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
+import io.ferroverbs.Ferroverbs;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.FutureTask;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Parameters;
+
+@Command(
+    name = "doctor",
+    description = {
+      "Finds out why RDMA does not work here, and tests each device.",
+      "The exit status is 1 after a problem, but not after a warning."
+    })
+final class Doctor extends Subcommand {
+  private static final Duration PATIENCE = Duration.ofSeconds(10);
+  private static final int PINGS = 10;
+  private static final int PING_SIZE = 4096;
+
+  @Parameters(paramLabel = "HOST", description = "Also show which device would reach these.")
+  private List<Address> destinations = List.of();
+
+  private boolean healthy = true;
+
+  private interface Check {
+    void run() throws IOException, InterruptedException;
+  }
+
+  @Override
+  boolean run() throws IOException, InterruptedException {
+    attempt("ferroverbs", "See the manual's page on troubleshooting", this::checkNativeLibrary);
+    if (!healthy) {
+      return false;
+    }
+    new Host(Path.of("/")).examine(VerbsContext.getDeviceNames()).forEach(this::note);
+    List<Device> devices = new ArrayList<>();
+    attempt("device", "Correct the name", () -> openAll(devices));
+    attempt("setting", "Correct FERROVERBS_DEVICE", this::checkDefaultDevice);
+    for (Address destination : destinations) {
+      attempt(
+          "route",
+          "Check the name, and that `ip route get` leads through an interface of the device",
+          () -> checkRoute(destination));
+    }
+    for (Device device : devices) {
+      attempt(
+          "self-test",
+          "Mend what is listed above. For an adapter, try rdma-core's rping, and read dmesg",
+          () -> selfTest(device));
+    }
+    return healthy;
+  }
+
+  private void note(Finding finding) {
+    healthy &= finding.level() != Finding.Level.PROBLEM;
+    print(finding);
+  }
+
+  private void attempt(String name, String remedy, Check check) throws InterruptedException {
+    try {
+      check.run();
+    } catch (IOException | IllegalArgumentException failure) {
+      note(Finding.problem(name, failure, remedy));
+    }
+  }
+
+  private void checkNativeLibrary() throws IOException {
+    Ferroverbs.ensureAvailable();
+    String platform = System.getProperty("os.arch") + ", Java " + Runtime.version();
+    note(Finding.ok("ferroverbs", Ferroverbs.getVersion() + " loads on " + platform));
+  }
+
+  private void checkDefaultDevice() throws IOException {
+    note(Finding.ok("setting", "the default device is " + VerbsContext.openDefault()));
+  }
+
+  /** Collects the devices that are fit for a self-test. */
+  private void openAll(List<Device> usable) throws IOException, InterruptedException {
+    for (String name : deviceNames()) {
+      attempt(
+          "device",
+          "Check the device file of " + name + ", and read dmesg",
+          () -> {
+            Device device = Device.describe(VerbsContext.open(name));
+            if (device.embedded() || checkPorts(device)) {
+              usable.add(device);
+            }
+          });
+    }
+  }
+
+  /** An unused port is common, so one that is down is a problem only if all are. */
+  private boolean checkPorts(Device adapter) {
+    boolean anyActive = adapter.ports().stream().anyMatch(Device.Port::isActive);
+    for (Device.Port port : adapter.ports()) {
+      String found = adapter.name() + " port " + port.number() + " is " + port.state();
+      String remedy =
+          port.state().equals("down")
+              ? "Check the cable and the switch, and run `ip link set INTERFACE up`"
+              : "No subnet manager has configured it. Start opensm, or the switch's own";
+      Finding.Level level = anyActive ? Finding.Level.WARNING : Finding.Level.PROBLEM;
+      note(port.isActive() ? Finding.ok("port", found) : new Finding(level, "port", found, remedy));
+    }
+    if (anyActive && adapter.addresses().isEmpty()) {
+      note(
+          Finding.problem(
+              "address",
+              "the connection manager has no IP address on " + adapter.name(),
+              "Give its interface one with `ip address add`. InfiniBand needs `modprobe"
+                  + " ib_ipoib`"));
+    }
+    return anyActive && !adapter.addresses().isEmpty();
+  }
+
+  private void checkRoute(Address destination) throws IOException {
+    VerbsContext named = namedDevice();
+    try (EventChannel events = EventChannel.createEventChannel();
+        ConnectionId id =
+            named == null
+                ? ConnectionId.create(events, PortSpace.RDMA_PS_TCP)
+                : ConnectionId.create(events, PortSpace.RDMA_PS_TCP, named)) {
+      id.resolveAddress(null, destination.resolve(Ping.PORT), (int) PATIENCE.toMillis());
+      events.getConnectionEvent(-1).require(RDMA_CM_EVENT_ADDR_RESOLVED);
+      note(Finding.ok("route", id.getVerbsContext() + " would serve " + destination.host()));
+    }
+  }
+
+  /** Embedded devices stay on loopback, so that the test opens nothing to the network. */
+  private void selfTest(Device device) throws IOException, InterruptedException {
+    InetAddress own =
+        device.embedded()
+            ? InetAddress.getLoopbackAddress()
+            : InetAddress.getByName(device.addresses().get(0));
+    VerbsContext context = VerbsContext.open(device.name());
+    try (Links<PingLink> links = new Links<>(context, PATIENCE, PingLink::new)) {
+      RdmaServerEndpoint<PingLink> listener = links.listen(new InetSocketAddress(own, 0));
+      // A server that fails also fails its client, which says why.
+      new Thread(new FutureTask<>(() -> listener.accept().serve(text -> {}))).start();
+      PingLink client =
+          links.connect(null, (InetSocketAddress) listener.getConnectionId().getSourceAddress());
+      for (int round = 0; round < PINGS; round++) {
+        client.ping(round, PING_SIZE, true);
+      }
+    } catch (IOException failure) {
+      throw new IOException(device.name() + ": " + failure.getMessage(), failure);
+    }
+    note(
+        Finding.ok(
+            "self-test", device.name() + " sends, reads and writes on " + own.getHostAddress()));
+  }
+}

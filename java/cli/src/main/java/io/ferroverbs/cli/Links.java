@@ -1,0 +1,65 @@
+package io.ferroverbs.cli;
+
+import com.ibm.net.rdma.jverbs.cm.ConnectionId;
+import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
+import com.ibm.net.rdma.jverbs.endpoints.RdmaPassiveEndpointGroup;
+import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
+import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.time.Duration;
+import java.util.concurrent.atomic.AtomicReference;
+
+/** Connects and accepts one kind of link. */
+final class Links<L extends Link> extends RdmaPassiveEndpointGroup<L> {
+  final Duration timeout;
+  private final VerbsContext device;
+
+  interface Factory<L extends Link> {
+    L create(Links<?> group, ConnectionId id) throws IOException;
+  }
+
+  /** A null device has one chosen by the address. */
+  Links(VerbsContext device, Duration timeout, Factory<L> factory) throws IOException {
+    this(device, timeout, factory, new AtomicReference<>());
+  }
+
+  private Links(
+      VerbsContext device, Duration timeout, Factory<L> factory, AtomicReference<Links<L>> self)
+      throws IOException {
+    super(id -> factory.create(self.get(), id));
+    this.device = device;
+    this.timeout = timeout;
+    self.set(this);
+  }
+
+  @Override
+  protected ConnectionParameter getConnectionParameter(L link) throws IOException {
+    ConnectionParameter parameter = new ConnectionParameter();
+    parameter.setPrivateData(link.prepare());
+    return parameter;
+  }
+
+  RdmaServerEndpoint<L> listen(InetSocketAddress address) throws IOException {
+    return (device == null ? createServerEndpoint() : createServerEndpoint(device))
+        .bind(address, 0);
+  }
+
+  /** The source may be null. */
+  L connect(InetSocketAddress source, InetSocketAddress server)
+      throws IOException, InterruptedException {
+    L link = device == null ? createEndpoint() : createEndpoint(device);
+    if (source != null) {
+      link.getConnectionId().bindAddress(source);
+    }
+    link.connect(server, (int) timeout.toMillis());
+    DeviceAttribute used = link.getConnectionId().getVerbsContext().queryDevice();
+    if (used.getTransport() == DeviceAttribute.Transport.IBV_TRANSPORT_IWARP
+        && !used.supports(DeviceAttribute.Capability.EMBEDDED)) {
+      // A Soft-iWARP server can miss a message that comes right after the handshake.
+      Thread.sleep(100);
+    }
+    return link;
+  }
+}

@@ -1,0 +1,78 @@
+package io.ferroverbs.cli;
+
+import io.ferroverbs.Ferroverbs;
+import java.io.PrintWriter;
+import java.time.Duration;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ScopeType;
+
+/** The command line. */
+@Command(
+    name = "ferroverbs",
+    description = "Shows, checks and measures RDMA on this host.",
+    subcommands = {Devices.class, Doctor.class, Ping.class, Perf.class},
+    exitCodeListHeading = "Exit status:%n",
+    exitCodeList = {"0:success", "1:it failed, or doctor found a problem", "2:wrong arguments"})
+public final class Main {
+  @Option(
+      names = {"-h", "--help"},
+      usageHelp = true,
+      scope = ScopeType.INHERIT,
+      description = "Show this help.")
+  private boolean help;
+
+  @Option(names = "--version", versionHelp = true, description = "Show the version.")
+  private boolean version;
+
+  @Option(
+      names = "--json",
+      scope = ScopeType.INHERIT,
+      description = "Print each result as one line of JSON.")
+  boolean json;
+
+  @Option(
+      names = "--device",
+      paramLabel = "NAME",
+      scope = ScopeType.INHERIT,
+      description = "Use only this device, such as mlx5_0 or tcp0.")
+  String device = "";
+
+  private Main() {}
+
+  /** Runs one command, and exits with its status. */
+  public static void main(String[] arguments) {
+    System.exit(
+        run(new PrintWriter(System.out, true), new PrintWriter(System.err, true), arguments));
+  }
+
+  /** Runs one command, and returns its exit status. */
+  public static int run(PrintWriter out, PrintWriter err, String... arguments) {
+    CommandLine line =
+        new CommandLine(new Main())
+            .setOut(out)
+            .setErr(err)
+            .setExpandAtFiles(false)
+            .setSubcommandsCaseInsensitive(true)
+            .setCaseInsensitiveEnumValuesAllowed(true)
+            .registerConverter(Address.class, Address::parse)
+            .registerConverter(Duration.class, Quantities::duration)
+            .setParameterExceptionHandler(Main::explain);
+    line.getCommandSpec().version("ferroverbs " + Ferroverbs.getVersion());
+    return line.execute(arguments);
+  }
+
+  /** The whole help would push the cause off the screen. */
+  private static int explain(CommandLine.ParameterException mistake, String[] arguments) {
+    CommandLine line = mistake.getCommandLine();
+    String name = line.getCommandSpec().qualifiedName();
+    line.getErr().println(name + ": " + mistake.getMessage());
+    if (line.getSubcommands().isEmpty()) {
+      line.getErr().println("See " + name + " --help");
+    } else {
+      line.usage(line.getErr());
+    }
+    return CommandLine.ExitCode.USAGE;
+  }
+}

@@ -1,0 +1,49 @@
+package io.ferroverbs.cli;
+
+import com.ibm.net.rdma.jverbs.cm.ConnectionId;
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import com.ibm.net.rdma.jverbs.verbs.PostSendMethod;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.Random;
+
+/** What both ends of a trial have: the same bytes in an outbox, and an inbox of that size. */
+abstract class PerfLink extends Link {
+  Trial trial;
+  MemoryRegion outbox;
+  MemoryRegion inbox;
+  ByteBuffer outgoing;
+  ByteBuffer incoming;
+
+  PerfLink(Links<?> group, ConnectionId id) throws IOException {
+    super(group, id);
+  }
+
+  /** Allocates for a trial, and returns the greeting for the peer. */
+  final byte[] setUp(Trial chosen) throws IOException {
+    trial = chosen;
+    outbox = allocate(trial.size());
+    inbox = allocate(trial.size());
+    outgoing = outbox.getBuffer();
+    incoming = inbox.getBuffer();
+    Random pattern = new Random(trial.size());
+    for (int index = 0; index < trial.size(); index++) {
+      outgoing.put(index, (byte) (pattern.nextInt() | 1));
+    }
+    return new Trial.Greeting(trial, remote(outbox), remote(inbox)).encode();
+  }
+
+  private static Remote remote(MemoryRegion region) {
+    return new Remote(region.getAddress(), region.getRemoteKey());
+  }
+
+  /** A write completes nothing at its target, so its last byte says which round it is. */
+  final void postMarked(PostSendMethod write, long round) throws IOException {
+    outgoing.put(trial.size() - 1, (byte) round);
+    post(write);
+  }
+
+  final boolean hasMark(long round) {
+    return incoming.get(trial.size() - 1) == (byte) round;
+  }
+}

@@ -1,0 +1,78 @@
+package io.ferroverbs.cli;
+
+import com.google.gson.Gson;
+import com.google.gson.GsonBuilder;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
+import java.io.IOException;
+import java.util.List;
+import java.util.Locale;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ParentCommand;
+import picocli.CommandLine.Spec;
+
+/** What the commands share. Results go to standard output, and all else to standard error. */
+abstract class Subcommand implements Callable<Integer> {
+  private static final Gson GSON = new GsonBuilder().disableHtmlEscaping().create();
+
+  @ParentCommand private Main main;
+  @Spec private CommandSpec spec;
+
+  /** A record whose components are its JSON form. */
+  interface Result {
+    String text();
+
+    static String format(String pattern, Object... values) {
+      return String.format(Locale.ROOT, pattern, values);
+    }
+  }
+
+  private record Failure(String error) {}
+
+  /** Tells whether all went well. */
+  abstract boolean run() throws IOException, InterruptedException;
+
+  @Override
+  public final Integer call() throws InterruptedException {
+    try {
+      return run() ? ExitCode.OK : ExitCode.SOFTWARE;
+    } catch (IOException | IllegalArgumentException failure) {
+      report(failure);
+      return ExitCode.SOFTWARE;
+    }
+  }
+
+  /** Returns the device that the option names, or null to have one chosen. */
+  final VerbsContext namedDevice() throws IOException {
+    return main.device.isBlank() ? null : VerbsContext.open(main.device);
+  }
+
+  /** Returns the device that the option names, or else all. */
+  final List<String> deviceNames() throws IOException {
+    VerbsContext named = namedDevice();
+    return named == null ? VerbsContext.getDeviceNames() : List.of(named.getDeviceName());
+  }
+
+  final void print(Result result) {
+    spec.commandLine().getOut().println(main.json ? GSON.toJson(result) : result.text());
+  }
+
+  final void remark(String text) {
+    spec.commandLine().getErr().println(text);
+  }
+
+  final void report(Exception failure) {
+    remark(spec.qualifiedName() + ": " + failure.getMessage());
+    if (main.json) {
+      spec.commandLine().getOut().println(GSON.toJson(new Failure(failure.getMessage())));
+    }
+  }
+
+  final void requireUsage(boolean condition, String otherwise) {
+    if (!condition) {
+      throw new ParameterException(spec.commandLine(), otherwise);
+    }
+  }
+}
