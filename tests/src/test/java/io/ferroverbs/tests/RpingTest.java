@@ -11,6 +11,7 @@ import static io.ferroverbs.tests.Fixtures.OPEN;
 import static io.ferroverbs.tests.Fixtures.PATIENCE;
 import static io.ferroverbs.tests.Fixtures.assertMentions;
 import static io.ferroverbs.tests.Fixtures.contents;
+import static io.ferroverbs.tests.Fixtures.eventually;
 import static io.ferroverbs.tests.Fixtures.expect;
 import static io.ferroverbs.tests.Fixtures.receiveInto;
 import static io.ferroverbs.tests.Fixtures.remote;
@@ -147,5 +148,28 @@ class RpingTest {
   @MethodSource("adapters")
   void aJavaServerCompletesWithRping(Device device) throws Exception {
     playServer(device, device);
+  }
+
+  @ParameterizedTest
+  @MethodSource("adapters")
+  void thePingCommandIsAClientOfRping(Device device) throws Exception {
+    try (Child server = rping("-s", device, 20_811)) {
+      String options = "ping -c -V -p 20811 -C " + ROUNDS + " -S " + SIZE;
+      // It does not say when it listens.
+      eventually(() -> new Cli(device, options).status() == 0);
+      assertMentions("server ping data: rdma-ping-" + (ROUNDS - 1), server.finish(0));
+    }
+  }
+
+  @ParameterizedTest
+  @MethodSource("adapters")
+  void thePingCommandServesRping(Device device) throws Exception {
+    Cli server = new Cli(device, "ping -s -p 0");
+    try (Child client = rping("-c", device, server.port())) {
+      String printed = client.finish(0);
+      assertMentions("ping data: rdma-ping-" + (ROUNDS - 1), printed);
+      assertFalse(printed.contains("mismatch"), printed);
+      assertMentions(ROUNDS + " pings with", server.finish(0));
+    }
   }
 }

@@ -6,6 +6,7 @@ import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.EventChannel;
 import com.ibm.net.rdma.jverbs.cm.PortSpace;
 import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
+import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import io.ferroverbs.Ferroverbs;
 import java.io.IOException;
@@ -132,9 +133,20 @@ final class Doctor extends Subcommand {
             named == null
                 ? ConnectionId.create(events, PortSpace.RDMA_PS_TCP)
                 : ConnectionId.create(events, PortSpace.RDMA_PS_TCP, named)) {
-      id.resolveAddress(null, destination.resolve(Ping.PORT), (int) PATIENCE.toMillis());
+      InetSocketAddress address = destination.resolve(Ping.PORT);
+      id.resolveAddress(null, address, (int) PATIENCE.toMillis());
       events.getConnectionEvent(-1).require(RDMA_CM_EVENT_ADDR_RESOLVED);
-      note(Finding.ok("route", id.getVerbsContext() + " would serve " + destination.host()));
+      VerbsContext device = id.getVerbsContext();
+      if (address.getAddress().isLoopbackAddress()
+          && !device.queryDevice().supports(DeviceAttribute.Capability.EMBEDDED)) {
+        note(
+            Finding.problem(
+                "route",
+                device + " is named, but loopback is none of its addresses",
+                "Use an address that `devices` lists for it, or name no device"));
+      } else {
+        note(Finding.ok("route", device + " would serve " + destination.host()));
+      }
     }
   }
 

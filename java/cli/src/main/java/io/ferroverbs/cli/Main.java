@@ -3,6 +3,8 @@ package io.ferroverbs.cli;
 import io.ferroverbs.Ferroverbs;
 import java.io.PrintWriter;
 import java.time.Duration;
+import java.util.List;
+import java.util.stream.Stream;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -55,12 +57,21 @@ public final class Main {
             .setErr(err)
             .setExpandAtFiles(false)
             .setSubcommandsCaseInsensitive(true)
-            .setCaseInsensitiveEnumValuesAllowed(true)
+            .registerConverter(Trial.Operation.class, choiceOf(Trial.Operation.values()))
+            .registerConverter(Trial.Metric.class, choiceOf(Trial.Metric.values()))
             .registerConverter(Address.class, Address::parse)
             .registerConverter(Duration.class, Quantities::duration)
             .setParameterExceptionHandler(Main::explain);
     line.getCommandSpec().version("ferroverbs " + Ferroverbs.getVersion());
     return line.execute(arguments);
+  }
+
+  private static <T> CommandLine.ITypeConverter<T> choiceOf(T[] choices) {
+    return text ->
+        Stream.of(choices)
+            .filter(choice -> choice.toString().equalsIgnoreCase(text.strip()))
+            .findFirst()
+            .orElseThrow(() -> Quantities.mistake(text, "one of " + List.of(choices)));
   }
 
   /** The whole help would push the cause off the screen. */

@@ -20,31 +20,27 @@ import picocli.CommandLine.Option;
     footer = {"", "  ferroverbs perf -s", "  ferroverbs perf -c -a node1 -o write -S 4k,1m -t 10s"})
 final class Perf extends TwoEnded {
   static final int PORT = 7471;
-  private static final String COMMA = "\\s*,\\s*";
   private static final int LATENCY_SIZE = 8;
   private static final int BANDWIDTH_SIZE = 1 << 20;
 
   @Option(
       names = {"-o", "--operation"},
       paramLabel = "NAME",
-      split = COMMA,
-      splitSynopsisLabel = ",",
+      split = ",",
       description = "Any of ${COMPLETION-CANDIDATES} (default: all).")
   private List<Trial.Operation> operations = List.of(Trial.Operation.values());
 
   @Option(
       names = {"-m", "--metric"},
       paramLabel = "NAME",
-      split = COMMA,
-      splitSynopsisLabel = ",",
+      split = ",",
       description = "Any of ${COMPLETION-CANDIDATES} (default: both).")
   private List<Trial.Metric> metrics = List.of(Trial.Metric.values());
 
   @Option(
       names = {"-S", "--size"},
       paramLabel = "SIZE",
-      split = COMMA,
-      splitSynopsisLabel = ",",
+      split = ",",
       converter = Quantities.Size.class,
       description = "The bytes in a request (default: 8 for latency, 1MiB for bandwidth).")
   private List<Integer> sizes;

@@ -46,7 +46,8 @@ final class PerfClient extends PerfLink {
             reads ? inbox : outbox,
             trial.size(),
             reads ? server.outbox() : server.inbox());
-    fence = prepareList(1, IBV_WR_RDMA_READ, inbox, 0, server.outbox());
+    // Soft-iWARP gives a read with no element the length of an earlier one.
+    fence = prepareList(1, IBV_WR_RDMA_READ, inbox, 1, server.outbox());
     runFor(trial.warmUp(), progress);
     Measurement measurement = runFor(trial.time(), progress);
     if (!reads) {

@@ -9,6 +9,9 @@ import java.util.Random;
 
 /** What both ends of a trial have: the same bytes in an outbox, and an inbox of that size. */
 abstract class PerfLink extends Link {
+  /** A prime, so that a page or a frame in the wrong place shows. */
+  private static final int PATTERN_LENGTH = 65_537;
+
   Trial trial;
   MemoryRegion outbox;
   MemoryRegion inbox;
@@ -26,9 +29,10 @@ abstract class PerfLink extends Link {
     inbox = allocate(trial.size());
     outgoing = outbox.getBuffer();
     incoming = inbox.getBuffer();
-    Random pattern = new Random(trial.size());
-    for (int index = 0; index < trial.size(); index++) {
-      outgoing.put(index, (byte) (pattern.nextInt() | 1));
+    byte[] pattern = new byte[PATTERN_LENGTH];
+    new Random(trial.size()).nextBytes(pattern);
+    for (int at = 0; at < trial.size(); at += PATTERN_LENGTH) {
+      outgoing.put(at, pattern, 0, Math.min(PATTERN_LENGTH, trial.size() - at));
     }
     return new Trial.Greeting(trial, remote(outbox), remote(inbox)).encode();
   }

@@ -4,6 +4,8 @@ import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.Callable;
@@ -38,7 +40,7 @@ abstract class Subcommand implements Callable<Integer> {
   public final Integer call() throws InterruptedException {
     try {
       return run() ? ExitCode.OK : ExitCode.SOFTWARE;
-    } catch (IOException | IllegalArgumentException failure) {
+    } catch (IOException | UncheckedIOException | IllegalArgumentException failure) {
       report(failure);
       return ExitCode.SOFTWARE;
     }
@@ -56,7 +58,12 @@ abstract class Subcommand implements Callable<Integer> {
   }
 
   final void print(Result result) {
-    spec.commandLine().getOut().println(main.json ? GSON.toJson(result) : result.text());
+    PrintWriter out = spec.commandLine().getOut();
+    out.println(main.json ? GSON.toJson(result) : result.text());
+    // The JVM ignores SIGPIPE, so nothing else would end an endless ping into `head`.
+    if (out.checkError()) {
+      throw new UncheckedIOException("the output cannot be written", new IOException());
+    }
   }
 
   final void remark(String text) {

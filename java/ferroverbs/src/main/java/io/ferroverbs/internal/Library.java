@@ -25,6 +25,7 @@ public final class Library {
   public static synchronized void require() throws VerbsException {
     if (!loaded) {
       load();
+      bindFailures();
       Log.forwardNativeLines();
       loaded = true;
     }
@@ -90,6 +91,23 @@ public final class Library {
           VerbsException.Kind.UNSUPPORTED,
           "the classes are version " + Abi.VERSION + ", but the native library is " + version,
           "Keep one version of ferroverbs on the class path");
+    }
+  }
+
+  /**
+   * Native code finds {@link NativeFailures} at its first failure, through the thread's context
+   * loader, which may have another copy of the library. So the first failure is made here.
+   */
+  private static void bindFailures() throws VerbsException {
+    Thread thread = Thread.currentThread();
+    ClassLoader context = thread.getContextClassLoader();
+    thread.setContextClassLoader(Library.class.getClassLoader());
+    try {
+      NativeRuntime.configure("", "");
+    } catch (IllegalArgumentException noSuchSetting) {
+      // As intended.
+    } finally {
+      thread.setContextClassLoader(context);
     }
   }
 

@@ -1,0 +1,4 @@
+/** A user's program, which tests/artifact builds outside the checkout. */
+module consumer {
+  requires io.ferroverbs;
+}

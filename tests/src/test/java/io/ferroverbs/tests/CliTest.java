@@ -1,0 +1,119 @@
+package io.ferroverbs.tests;
+
+import static io.ferroverbs.tests.Fixtures.assertMentions;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+
+import com.google.gson.JsonObject;
+import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
+import io.ferroverbs.cli.Main;
+import java.util.List;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** The arguments, and the commands that need no peer. */
+class CliTest {
+  @Tag("host")
+  @ParameterizedTest
+  @ValueSource(strings = {"--help", "devices -h", "doctor --help", "PING --help", "perf -h"})
+  void helpSucceeds(String words) throws Exception {
+    assertMentions("--json", new Cli(words).finish(0));
+  }
+
+  @Tag("host")
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          ''                                  | Missing required subcommand
+          pong                                | 'pong'
+          ping                                | either -s
+          ping -s -c                          | either -s
+          ping -c                             | -a HOST
+          ping -s -I ::1                      | -I is for a client
+          ping -c -a ::1 -P                   | -P is for a server
+          ping -c -a ~                        | is not an address
+          ping -c -a [::1                     | is not an address
+          ping -c -a localhost:               | is not an address
+          ping -c -a localhost:65536          | is not an address
+          ping -c -a localhost -p 65536       | above 65535
+          ping -c -a [::1]:7471 -p 7472       | -a gives the port 7471, but -p gives 7472
+          ping -c -a ::1 -C 1,000             | is not a whole number
+          ping -c -a ::1 -C=-1                | is not a whole number
+          ping -c -a ::1 -C 0                 | leave -C out
+          ping -c -a ::1 -S 64k               | the size 65536 is outside
+          ping -c -a ::1 -S 4x                | is not a size
+          perf -c -a ::1 -S 0.3k              | is not a size
+          perf -c -a ::1 -S 2g                | is not a size below 2 GiB
+          perf -c -a ::1 -S 8,0               | the size 0
+          perf -c -a ::1 -o ,                 | is empty
+          perf -c -a ::1 -o atomic            | 'atomic'
+          perf -c -a ::1 -t 0                 | is not a time
+          perf -c -a ::1 -t soon              | is not a time
+          perf -c -a ::1 --depth 257          | the depth 257
+          """)
+  void aWrongArgumentIsNamedAndTheStatusIsTwo(String words, String cause) throws Exception {
+    Cli cli = new Cli(words);
+    assertMentions(cause, cli.finish(2));
+    assertEquals("", cli.out.toString());
+  }
+
+  @Tag("host")
+  @Test
+  void aFailureIsJsonTooAndKeepsTheUsersTextAsText() throws Exception {
+    List<JsonObject> lines = new Cli("--json devices --device x\"}\\").json(1);
+    assertEquals(1, lines.size());
+    assertMentions("there is no device", lines.get(0).get("error").getAsString());
+  }
+
+  @OnEveryDevice
+  void devicesShowsWhatADeviceServesAndCanDo(Device device) throws Exception {
+    JsonObject shown = new Cli("devices --json --device ~" + device + "~").json(0).get(0);
+    assertEquals(device.toString(), shown.get("name").getAsString());
+    assertMentions('"' + device.ip().getHostAddress() + '"', shown.get("addresses"));
+    assertMentions("\"state\":\"active\"", shown.get("ports"));
+    assertEquals(
+        device.has(DeviceAttribute.Capability.ATOMICS),
+        shown.get("capabilities").toString().contains("atomics"));
+    assertMentions(device + "\n  kind", new Cli("devices").finish(0));
+  }
+
+  @OnEveryDevice
+  void theDoctorRoutesToADeviceAndTestsIt(Device device) throws Exception {
+    String address = device.ip().getHostAddress();
+    String printed = new Cli("doctor --device " + device + " " + address).finish(0);
+    assertMentions(device + " would serve " + address, printed);
+    assertMentions(device + " sends, reads and writes", printed);
+  }
+
+  @Tag("kernel")
+  @ParameterizedTest
+  @MethodSource("io.ferroverbs.tests.RpingTest#adapters")
+  void theDoctorFindsThatAnAdapterDoesNotServeLoopback(Device device) throws Exception {
+    String printed = new Cli("doctor --device " + device + " 127.0.0.1").finish(1);
+    assertMentions("problem  route", printed);
+    assertMentions("for " + device + ", is readable and writable", printed);
+  }
+
+  @Tag("host")
+  @ParameterizedTest
+  @CsvSource({
+    "-Dferroverbs.device=mlx9_9, mlx9_9, Choose from",
+    "-Dferroverbs.peer.timeout=soon, peer.timeout, Give a time",
+    "-Dferroverbs.tmpdir=/proc/absent, /proc/absent, Name a folder"
+  })
+  void theDoctorGivesTheRemedyForABadSetting(String option, String cause, String remedy)
+      throws Exception {
+    try (Child doctor = Child.jvm(option, Main.class, "doctor")) {
+      String printed = doctor.finish(1);
+      assertMentions(cause, printed);
+      assertMentions(remedy, printed);
+      assertFalse(printed.contains("\tat "), printed);
+    }
+  }
+}
