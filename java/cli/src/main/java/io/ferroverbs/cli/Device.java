@@ -56,7 +56,7 @@ record Device(
           elements,
           completions,
           reads,
-          regionSize < 0 ? "any size" : Quantities.bytes(regionSize));
+          regionSize == Long.MAX_VALUE ? "any size" : Quantities.bytes(regionSize));
     }
   }
 

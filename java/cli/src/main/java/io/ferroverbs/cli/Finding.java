@@ -32,9 +32,9 @@ record Finding(Level level, String check, String found, String remedy)
 
   /** Uses the library's remedy where it has one. */
   static Finding problem(String check, Exception failure, String otherwise) {
-    return failure instanceof VerbsException verbs && verbs.getRemedy() != null
-        ? problem(
-            check, verbs.getMessage().replace(". " + verbs.getRemedy(), ""), verbs.getRemedy())
+    Throwable source = failure instanceof VerbsException ? failure : failure.getCause();
+    return source instanceof VerbsException verbs && verbs.getRemedy() != null
+        ? problem(check, failure.getMessage().replace(". " + verbs.getRemedy(), ""), verbs.getRemedy())
         : problem(check, failure.getMessage(), otherwise);
   }
 
