@@ -34,7 +34,8 @@ record Finding(Level level, String check, String found, String remedy)
   static Finding problem(String check, Exception failure, String otherwise) {
     Throwable source = failure instanceof VerbsException ? failure : failure.getCause();
     return source instanceof VerbsException verbs && verbs.getRemedy() != null
-        ? problem(check, failure.getMessage().replace(". " + verbs.getRemedy(), ""), verbs.getRemedy())
+        ? problem(
+            check, failure.getMessage().replace(". " + verbs.getRemedy(), ""), verbs.getRemedy())
         : problem(check, failure.getMessage(), otherwise);
   }
 
