@@ -170,7 +170,7 @@ impl<'a> Writer<'a> {
             Frame::Notice(Direction::Put) => put(kind::PUT, &[]),
             Frame::Notice(Direction::Get) => put(kind::GOT, &[]),
             Frame::Done { cookie, report: Report::Received } => put(kind::RECEIVED, &[cookie]),
-            Frame::Done { cookie, report: Report::TooLong } => put(kind::TOO_LONG, &[cookie]),
+            Frame::Done { cookie, .. } => put(kind::TOO_LONG, &[cookie]),
             Frame::Pull { cookie, receiver } => put(kind::PULL, &[cookie, receiver]),
             Frame::Piece { receiver, len, source } => {
                 put(kind::PIECE, &[receiver, len, source.address, source.key.into()])

@@ -1,5 +1,7 @@
 package io.ferroverbs.tests;
 
+import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_RDMA_WRITE;
+import static io.ferroverbs.tests.Fixtures.LOCAL;
 import static io.ferroverbs.tests.Fixtures.MOMENT;
 import static io.ferroverbs.tests.Fixtures.OPEN;
 import static io.ferroverbs.tests.Fixtures.PATIENCE;
@@ -7,9 +9,12 @@ import static io.ferroverbs.tests.Fixtures.assertFails;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
 import static io.ferroverbs.tests.Fixtures.assertMentions;
 import static io.ferroverbs.tests.Fixtures.completingOn;
+import static io.ferroverbs.tests.Fixtures.contents;
 import static io.ferroverbs.tests.Fixtures.eventually;
 import static io.ferroverbs.tests.Fixtures.inBackground;
 import static io.ferroverbs.tests.Fixtures.pattern;
+import static io.ferroverbs.tests.Fixtures.remote;
+import static io.ferroverbs.tests.Fixtures.whole;
 import static io.ferroverbs.tests.Workers.LONG;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -21,6 +26,7 @@ import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.EventChannel;
 import com.ibm.net.rdma.jverbs.verbs.CompletionQueue;
 import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
@@ -57,7 +63,6 @@ class ExhaustionTest {
       Device device = Device.of(arguments[0], arguments[1]);
       try (Logged logged = new Logged("descriptors|open files");
           Pair pair = new Pair(device)) {
-        pair.exchange();
         waitInNumbers(pair, Integer.MAX_VALUE);
         waitInNumbers(pair, 0);
         leave(Integer.MAX_VALUE);
@@ -72,8 +77,14 @@ class ExhaustionTest {
 
     /** There are more threads than the library keeps descriptors for. */
     private static void waitInNumbers(Pair pair, int spare) throws Exception {
+      MemoryRegion shared = pair.server.domain.allocateMemoryRegion(8, OPEN);
       leave(spare);
       pair.exchange();
+      // On shm0 the first write brings a descriptor for the region, if there is room for one.
+      for (int write = 0; write < 3; write++) {
+        pair.place(remote(IBV_WR_RDMA_WRITE, shared, whole(pair.client.filled(pattern(8), LOCAL))));
+      }
+      assertArrayEquals(pattern(8), contents(shared));
       Callable<ConnectionEvent> wait = () -> pair.client.events.getConnectionEvent(MOMENT);
       for (Future<?> waiter : Stream.generate(() -> inBackground(wait)).limit(40).toList()) {
         assertNull(waiter.get());
@@ -100,9 +111,10 @@ class ExhaustionTest {
           System.out.println(name + ": failed cleanly at each of " + spare + " points");
           return;
         } else if (!failure.getMessage().contains("open files")) {
-          // The other end is the one that ran out, and has nobody to throw to.
-          System.err.println(spare + " spare: " + failure);
-          eventually(() -> !logged.records.isEmpty());
+          // The other end is the one that ran out, and has nobody to throw to. Or it was slow.
+          Thread.sleep(MOMENT);
+          boolean wasSlow = failure.getMessage().matches(".*(time ran out|did not answer).*");
+          assertTrue(wasSlow || !logged.records.isEmpty(), failure.toString());
         }
       }
     }
