@@ -1,7 +1,7 @@
 //! Messages and notified puts between two processes, through the transfer layer.
 
 use anyhow::{Context as _, Result, ensure};
-use ferroverbs_transfer::{Mode, Peer, RemoteRegion, Request, Slice, Transfer, Worker};
+use ferroverbs_transfer::{Peer, RemoteRegion, Request, SendMode, Slice, TransferOptions, Worker};
 
 use crate::{MEASURE, Messenger, Side, ping_pong};
 
@@ -41,7 +41,8 @@ struct Messages {
 
 impl Messenger for Messages {
     fn send(&mut self, number: u64) -> Result<()> {
-        let request = self.peer.start_send(TAG, holding(&mut self.outbox, number)?, Mode::Standard);
+        let request =
+            self.peer.start_send(TAG, holding(&mut self.outbox, number)?, SendMode::Standard);
         self.outbox = Some(slice_of(request)?);
         Ok(())
     }
@@ -68,7 +69,7 @@ struct Puts {
 impl Messenger for Puts {
     fn send(&mut self, number: u64) -> Result<()> {
         let (from, notified) =
-            (holding(&mut self.outbox, number)?, Transfer::new().remote_id(number));
+            (holding(&mut self.outbox, number)?, TransferOptions::new().remote_id(number));
         self.outbox = Some(slice_of(self.peer.put(from, &self.theirs, &notified))?);
         Ok(())
     }

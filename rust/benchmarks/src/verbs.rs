@@ -45,7 +45,7 @@ impl Messenger for Sends {
                 self.received = Some(completion.into_slices());
                 return Ok(u64::from_ne_bytes(bytes));
             }
-            self.free.extend(completion.take_earlier());
+            self.free.extend(completion.take_unsignalled());
             self.free.extend(completion.into_slices().pop());
         }
     }

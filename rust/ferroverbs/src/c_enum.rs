@@ -12,7 +12,8 @@ macro_rules! c_enum {
         }
 
         impl $name {
-            /// Every variant.
+            /// Every variant, for the JNI crate.
+            #[doc(hidden)]
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
             /// The number that stands for this variant.

@@ -1,5 +1,7 @@
 //! iWARP as state machines: no I/O, no clock and no `unsafe`.
 //!
+//! This is a part of `ferroverbs`, and not API: any release may change it.
+//!
 //! A connection opens with one [`Greeting`] each way (MPA: RFC 5044 and RFC 6581). After that each
 //! direction is a run of frames, which an [`Encoder`] writes and a [`Decoder`] reads. A frame holds
 //! one [`Segment`] of a message (DDP: RFC 5041; RDMAP: RFC 5040 and RFC 7306).

@@ -6,7 +6,8 @@ use std::mem::offset_of;
 use ferroverbs::cm::EventKind;
 use ferroverbs::*;
 use ferroverbs_transfer::{
-    self as transfer, CompletedBy, Mode, NoticeKind, Operation, Report, State, Strategy,
+    self as transfer, CompletedBy, NoticeKind, Operation, PeerReport, RequestState, SendMode,
+    Strategy,
 };
 use heck::ToShoutySnakeCase;
 use rustix::io::Errno;
@@ -112,15 +113,15 @@ fn generate() -> String {
         "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu
     }
     flags! { "access": Access, "flag": SendFlags, "carries": CompletionFlags, "can": Capabilities, "paging": PagingOperations }
-    flags! { "asked": transfer::Flags }
+    flags! { "asked": transfer::RequestFlags }
     variants! {
         "operation": Operation [Put, Get, Send, Receive]
-        "mode": Mode [Standard, Synchronous, Buffered]
+        "mode": SendMode [Standard, Synchronous, Buffered]
         "strategy": Strategy [Lists, Blocks, Sieve]
         "arrived": NoticeKind [LocalPut, LocalGet, RemotePut, RemoteGet]
-        "stage": State [Waiting, Moving, AwaitingPeer, Succeeded, Failed]
+        "stage": RequestState [Waiting, Moving, AwaitingPeer, Succeeded, Failed]
         "ended by": CompletedBy [LocalEvent, Acknowledgement]
-        "answer": Report [Received, TooLong]
+        "answer": PeerReport [Received, TooLong]
     }
     class.int("", "most id bytes", transfer::Id::MAX_LEN);
     class.int("", "remote region bytes", transfer::RemoteRegion::BYTES);

@@ -56,8 +56,8 @@ records! {
     /// Without a route, `source_index` is absent. Without an address, `port` is.
     Address { port, lid, service_level, gid_high, gid_low, source_index, hop_limit, traffic_class, flow_label }
     Attribute {
-        state, port, partition_index, access, queue_key, path_mtu, destination, receive_psn, send_psn,
-        responder_resources, initiator_depth, min_rnr_timer, timeout, retry_count, rnr_retry
+        state, port, partition_index, access, queue_key, path_mtu, destination_queue_pair, receive_psn, send_psn,
+        responder_resources, initiator_depth, min_rnr_timer, timeout, retry_count, rnr_retry_count
     }
     Parameter { responder_resources, initiator_depth, retry_count, rnr_retry_count }
     /// A connection event. `request` is the handle of a request's new id.
@@ -230,7 +230,7 @@ attribute_numbers!(
     port,
     partition_index,
     queue_key,
-    destination,
+    destination_queue_pair,
     receive_psn,
     send_psn,
     responder_resources,
@@ -238,5 +238,5 @@ attribute_numbers!(
     min_rnr_timer,
     timeout,
     retry_count,
-    rnr_retry
+    rnr_retry_count
 );

@@ -58,15 +58,15 @@ fn measure(
     for round in 0..ROUNDS {
         // Each runs twice and counts the second time, so that none pays for the caches of the one before.
         for (index, counts) in (0..PLANS.len()).flat_map(|index| [(index, false), (index, true)]) {
-            let transfer = Transfer::new().remote_layout(layout.clone()).exclusive();
-            let transfer = PLANS[index].into_iter().fold(transfer, Transfer::strategy);
+            let transfer = TransferOptions::new().remote_layout(layout.clone()).exclusive();
+            let transfer = PLANS[index].into_iter().fold(transfer, TransferOptions::strategy);
             let start = Instant::now();
             let done = match direction {
                 Direction::Get => peer.get(memory, region, &transfer).finish()?,
                 Direction::Put => peer.put(memory, region, &transfer).finish()?,
             };
             if direction == Direction::Put {
-                peer.get(vec![0], region, &Transfer::new()).wait(None)?;
+                peer.get(vec![0], region, &TransferOptions::new()).wait(None)?;
             }
             times[index].extend(counts.then(|| start.elapsed()));
             memory = done.buffer.into_slice().expect("it was given a slice");
@@ -77,7 +77,7 @@ fn measure(
         }
     }
     assert!(
-        peer.get(vec![0; board.len()], region, &Transfer::new()).finish()?.buffer.into_vec()
+        peer.get(vec![0; board.len()], region, &TransferOptions::new()).finish()?.buffer.into_vec()
             == board
     );
     Ok(times.map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1))

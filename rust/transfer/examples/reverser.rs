@@ -4,7 +4,7 @@
 //! cargo run --example reverser 127.0.0.1:7471
 //! ```
 
-use ferroverbs_transfer::{ANY_TAG, Id, Message, RemoteRegion, Transfer, Worker};
+use ferroverbs_transfer::{ANY_TAG, Id, Message, RemoteRegion, TransferOptions, Worker};
 
 /// The bytes are the message, and come back as one.
 const BY_MESSAGE: u64 = 1;
@@ -22,10 +22,12 @@ fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
             }
             Message { tag: IN_PLACE, bytes, .. } => {
                 let region = RemoteRegion::from_bytes(&bytes)?;
-                let get = peer.get(vec![0; region.size().try_into()?], &region, &Transfer::new());
+                let get =
+                    peer.get(vec![0; region.size().try_into()?], &region, &TransferOptions::new());
                 let mut bytes = get.finish()?.buffer.into_vec();
                 bytes.reverse();
-                peer.put(bytes, &region, &Transfer::new().remote_id(Id::new(b"done")?)).finish()?;
+                peer.put(bytes, &region, &TransferOptions::new().remote_id(Id::new(b"done")?))
+                    .finish()?;
             }
             _ => return Ok(peer.close()?),
         }

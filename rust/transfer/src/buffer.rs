@@ -158,6 +158,7 @@ impl Buffer {
 impl Worker {
     /// For bindings: ends the requests whose [raw](Buffer::from_raw) buffers lie in `region`, and drops
     /// those buffers. A request that cannot be cancelled any more ends its connection.
+    #[doc(hidden)]
     pub fn abandon_region(&self, region: &MemoryRegion) {
         self.core().lock().abandon(region);
     }

@@ -19,7 +19,7 @@ pub enum Operation {
 /// How far a request has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum State {
+pub enum RequestState {
     /// Nothing of it is posted, or a receive has not matched. Only now can it be cancelled.
     Waiting,
     /// Its bytes are crossing.
@@ -45,7 +45,7 @@ pub enum CompletedBy {
 /// What a receiver says of a message whose sender waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Report {
+pub enum PeerReport {
     /// A receive took it.
     Received,
     /// It was too long for its receive, which failed. The send still succeeds.
@@ -55,7 +55,7 @@ pub enum Report {
 bitflags::bitflags! {
     /// How a request was asked for.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Flags: u8 {
+    pub struct RequestFlags: u8 {
         /// Its buffer is registered.
         const REGISTERED = 1;
         /// It is a synchronous send.
@@ -106,9 +106,9 @@ pub struct Details {
     /// What it does.
     pub operation: Operation,
     /// How far it has come.
-    pub state: State,
+    pub state: RequestState,
     /// How it was asked for.
-    pub flags: Flags,
+    pub flags: RequestFlags,
     /// The caller's own number.
     pub attachment: u64,
     /// What ends it.
@@ -132,7 +132,7 @@ pub struct Details {
     /// How many work completions it awaits.
     pub completions_owed: u32,
     /// What the receiver has said.
-    pub report: Option<Report>,
+    pub report: Option<PeerReport>,
     /// The id of its latest work request, or zero.
     pub work_id: u64,
     /// The staging buffer of its oldest window or piece in flight, if that has one.

@@ -3,6 +3,8 @@
 //! ```
 //! use ferroverbs_transfer::{ANY_TAG, Worker};
 //!
+//! // An adapter, if there is one, does not serve this address.
+//! ferroverbs::settings::set("device", "shm0")?;
 //! let server = Worker::new()?;
 //! let address = server.listen("127.0.0.1:0".parse().unwrap())?;
 //! std::thread::spawn(move || Worker::new()?.connect(address)?.send(7, b"hello"));
@@ -39,18 +41,21 @@ mod wire;
 mod worker;
 
 pub use buffer::{Buffer, ExternalMemory};
-pub use details::{CompletedBy, Details, Flags, MessageStatus, Operation, Report, State};
+pub use details::{
+    CompletedBy, Details, MessageStatus, Operation, PeerReport, RequestFlags, RequestState,
+};
 pub use ferroverbs::{Access, Error, ErrorKind, Result, Slice};
 pub use layout::{Block, Layout};
 pub use matching::ANY_TAG;
-pub use message::{Claim, Envelope, Message, Mode};
+pub use message::{Claim, Envelope, Message, SendMode};
 pub use notice::{Id, Notice, NoticeKind};
 pub use options::WorkerOptions;
 pub use peer::Peer;
 pub use plan::{Direction, Plan, Strategy};
 pub use remote::RemoteRegion;
-pub use request::{Completion, Failed, Outcome, Request, RequestId};
-pub use transfer::Transfer;
+use request::RequestKey;
+pub use request::{Failed, Finished, Outcome, Request, RequestId};
+pub use transfer::TransferOptions;
 pub use window::Window;
 pub use worker::Worker;
 

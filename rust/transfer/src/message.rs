@@ -12,13 +12,13 @@ use crate::{Buffer, Peer, Request, Result, Worker, space};
 /// When a send has finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Mode {
+pub enum SendMode {
     /// Once its buffer can be used again. Above 4 KiB, that is once a receive has taken it.
     #[default]
     Standard,
     /// Once a receive has matched it.
     Synchronous,
-    /// At once, as it is copied into the [attached](Worker::attach) space. It fails if that has no room.
+    /// At once, as it is copied into the [attached](Worker::attach_send_space) space. It fails if that has no room.
     Buffered,
 }
 
@@ -149,14 +149,14 @@ impl Worker {
 impl Peer {
     /// Starts to send a message. Messages to one peer never overtake each other.
     #[inline]
-    pub fn start_send(&self, tag: u64, from: impl Into<Buffer>, mode: Mode) -> Request {
+    pub fn start_send(&self, tag: u64, from: impl Into<Buffer>, mode: SendMode) -> Request {
         let buffer = from.into();
         Request::start(&self.worker, |engine| engine.send(&self.identity, tag, buffer, mode))
     }
 
     /// Sends a copy of `bytes` in the standard mode, and waits until that has finished.
     pub fn send(&self, tag: u64, bytes: &[u8]) -> Result<()> {
-        self.start_send(tag, bytes.to_vec(), Mode::Standard).wait(None)
+        self.start_send(tag, bytes.to_vec(), SendMode::Standard).wait(None)
     }
 
     /// As [`Worker::start_receive`], from this peer only.

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::link::Identity;
 use crate::{
-    Buffer, Direction, Error, ErrorKind, Id, Notice, Plan, RemoteRegion, Request, Result, Transfer,
-    Worker,
+    Buffer, Direction, Error, ErrorKind, Id, Notice, Plan, RemoteRegion, Request, Result,
+    TransferOptions, Worker,
 };
 
 /// A worker's connection to another. Clones refer to the same one, and dropping them leaves it open.
@@ -56,7 +56,12 @@ impl Peer {
     /// Writes to the peer's memory. It has finished once the buffer can be used again, which on iWARP may
     /// be before the bytes are placed: the remote id is the proof of that.
     #[inline]
-    pub fn put(&self, from: impl Into<Buffer>, to: &RemoteRegion, transfer: &Transfer) -> Request {
+    pub fn put(
+        &self,
+        from: impl Into<Buffer>,
+        to: &RemoteRegion,
+        transfer: &TransferOptions,
+    ) -> Request {
         let (buffer, peer) = (from.into(), &self.identity);
         Request::start(&self.worker, |engine| {
             engine.transfer(Direction::Put, peer, buffer, to, transfer)
@@ -69,7 +74,7 @@ impl Peer {
         &self,
         into: impl Into<Buffer>,
         from: &RemoteRegion,
-        transfer: &Transfer,
+        transfer: &TransferOptions,
     ) -> Request {
         let (buffer, peer) = (into.into(), &self.identity);
         Request::start(&self.worker, |engine| {
@@ -79,7 +84,7 @@ impl Peer {
 
     /// A put of no bytes: the peer gets `id`, after those of all earlier puts.
     pub fn notify(&self, id: impl Into<Id>) -> Request {
-        self.put(Buffer::default(), &RemoteRegion::default(), &Transfer::new().remote_id(id))
+        self.put(Buffer::default(), &RemoteRegion::default(), &TransferOptions::new().remote_id(id))
     }
 
     /// How a put or get with these arguments would be carried out.
@@ -88,7 +93,7 @@ impl Peer {
         direction: Direction,
         buffer: &Buffer,
         remote: &RemoteRegion,
-        transfer: &Transfer,
+        transfer: &TransferOptions,
     ) -> Result<Plan> {
         let limits = self.worker.core().lock().common.limits;
         let (planner, _) = transfer.plan(direction, buffer, remote, &limits)?;

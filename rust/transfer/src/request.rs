@@ -12,31 +12,47 @@ use crate::worker::timed_out;
 use crate::{Buffer, Details, Error, MessageStatus, Peer, Result, Worker};
 
 slotmap::new_key_type! {
-    /// A request's name within its worker.
-    pub struct RequestId;
+    pub(crate) struct RequestKey;
 }
 
-impl RequestId {
+impl RequestKey {
     /// It as a number, which is never zero.
     #[inline]
-    pub fn number(self) -> u64 {
+    pub(crate) fn number(self) -> u64 {
         self.data().as_ffi()
     }
 
-    /// The reverse of [`number`](Self::number).
     #[inline]
-    pub fn from_number(number: u64) -> Self {
+    pub(crate) fn from_number(number: u64) -> Self {
         KeyData::from_ffi(number).into()
     }
 }
 
+/// A request's name within its worker. `Send` and `Sync`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub(crate) RequestKey);
+
+/// For the JNI crate, and not API.
+#[doc(hidden)]
+impl RequestId {
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.0.number()
+    }
+
+    #[inline]
+    pub fn from_number(number: u64) -> Self {
+        Self(RequestKey::from_number(number))
+    }
+}
+
 /// How a request ended. Either way, its buffer comes back.
-pub type Outcome = Result<Completion, Box<Failed>>;
+pub type Outcome = Result<Finished, Box<Failed>>;
 
 /// A request that has finished.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Completion {
+pub struct Finished {
     /// The memory that it was given.
     pub buffer: Buffer,
     /// How many bytes it was for. For a receive, that is the message's true length.
@@ -59,7 +75,7 @@ pub struct Failed {
     /// Why.
     pub error: Error,
     /// What it would have given otherwise.
-    pub completion: Completion,
+    pub completion: Finished,
 }
 
 impl From<Box<Failed>> for Error {
@@ -76,20 +92,20 @@ impl From<Box<Failed>> for Error {
 #[must_use = "its outcome is discarded otherwise"]
 pub struct Request {
     worker: Worker,
-    id: RequestId,
+    id: RequestKey,
     /// Whether the table has been told that this no longer owns the request.
     is_disowned: bool,
 }
 
 impl Request {
     #[inline]
-    pub(crate) fn start(worker: &Worker, start: impl FnOnce(&mut Engine) -> RequestId) -> Self {
+    pub(crate) fn start(worker: &Worker, start: impl FnOnce(&mut Engine) -> RequestKey) -> Self {
         Self { id: start(&mut worker.core().lock()), worker: worker.clone(), is_disowned: false }
     }
 
     /// Its name within its worker.
     pub fn id(&self) -> RequestId {
-        self.id
+        RequestId(self.id)
     }
 
     /// Makes it a member of a group, which can be [waited for](Worker::wait_group) as a whole.
@@ -108,6 +124,7 @@ impl Request {
     pub fn detach(self) {}
 
     /// Drops it, and its local id with it: that never arrives, unless a probe has taken it already.
+    #[doc(hidden)]
     pub fn dismiss(self) {
         self.worker.core().lock().common.withdraw_local_id(self.id);
     }
@@ -119,7 +136,7 @@ impl Request {
         common.table[self.id].attachment = attachment;
         common.disown(self.id, Owner::Queue);
         self.is_disowned = true;
-        self.id
+        RequestId(self.id)
     }
 
     /// Makes progress, and tells whether it has finished, well or not.
@@ -130,7 +147,7 @@ impl Request {
 
     /// Why it has failed, if it has. This makes no progress.
     #[inline]
-    pub fn error(&self) -> Option<Error> {
+    pub fn failure(&self) -> Option<Error> {
         self.worker.core().lock().common.table[self.id].failure()
     }
 
@@ -159,19 +176,21 @@ impl Request {
 
     /// Fails it, if it is a receive that has not matched or nothing of it is posted. Returns whether so.
     pub fn cancel(&self) -> bool {
-        self.worker.cancel(self.id)
+        self.worker.cancel(self.id())
     }
 
     /// What can be seen of it now.
     pub fn details(&self) -> Details {
-        self.worker.details(self.id).expect("a request stays in the table while it has its handle")
+        self.worker
+            .details(self.id())
+            .expect("a request stays in the table while it has its handle")
     }
 }
 
 impl Worker {
     /// The request has finished, and has no owner afterwards.
     #[inline(always)]
-    pub(crate) fn take_outcome(&self, engine: &mut Engine, request: RequestId) -> Outcome {
+    pub(crate) fn take_outcome(&self, engine: &mut Engine, request: RequestKey) -> Outcome {
         let entry = &mut engine.common.table[request];
         let (error, status) = (entry.failure(), entry.message_status());
         let (len, tag, attachment) = (entry.size, entry.tag, entry.attachment);
@@ -179,7 +198,7 @@ impl Worker {
         let (buffer, peer) =
             (std::mem::take(&mut entry.buffer), peer.map(|identity| self.peer(identity)));
         engine.common.disown(request, Owner::Nobody);
-        let completion = Completion { buffer, len, tag, peer, attachment, status };
+        let completion = Finished { buffer, len, tag, peer, attachment, status };
         match error {
             None => Ok(completion),
             Some(error) => Err(Box::new(Failed { error, completion })),

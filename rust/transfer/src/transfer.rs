@@ -11,7 +11,7 @@ const SMALL_PIECE: u64 = 4096;
 /// The particulars of a put or get. By default the whole buffer goes with the start of the remote
 /// region, and no id is delivered. `Send` and `Sync`.
 #[derive(Clone, Debug, Default)]
-pub struct Transfer {
+pub struct TransferOptions {
     pub(crate) local_id: Option<Id>,
     pub(crate) remote_id: Option<Id>,
     pub(crate) displacement: u64,
@@ -21,7 +21,7 @@ pub struct Transfer {
     forced: Option<Strategy>,
 }
 
-impl Transfer {
+impl TransferOptions {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

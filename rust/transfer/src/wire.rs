@@ -7,7 +7,7 @@ use ferroverbs::RemoteAddress;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{ANY_TAG, Direction, Id, RemoteRegion, Report};
+use crate::{ANY_TAG, Direction, Id, PeerReport, RemoteRegion};
 
 const MAGIC: [u8; 4] = *b"FVTL";
 const VERSION: u16 = 1;
@@ -95,7 +95,7 @@ pub(crate) enum Frame {
     /// Its payload is the remote id.
     Notice(Direction),
     /// Ends the send with this cookie.
-    Done { cookie: u64, report: Report },
+    Done { cookie: u64, report: PeerReport },
     /// Asks the sender to stage an offered message, piece by piece.
     Pull { cookie: u64, receiver: u64 },
     /// The next piece can be got.
@@ -169,7 +169,7 @@ impl<'a> Writer<'a> {
             }
             Frame::Notice(Direction::Put) => put(kind::PUT, &[]),
             Frame::Notice(Direction::Get) => put(kind::GOT, &[]),
-            Frame::Done { cookie, report: Report::Received } => put(kind::RECEIVED, &[cookie]),
+            Frame::Done { cookie, report: PeerReport::Received } => put(kind::RECEIVED, &[cookie]),
             Frame::Done { cookie, .. } => put(kind::TOO_LONG, &[cookie]),
             Frame::Pull { cookie, receiver } => put(kind::PULL, &[cookie, receiver]),
             Frame::Piece { receiver, len, source } => {
@@ -219,8 +219,8 @@ pub(crate) fn read_frame<'a>(bytes: &mut &'a [u8]) -> Result<(Frame, &'a [u8]), 
         }
         (kind::PUT, [], ..=Id::MAX_LEN) => Frame::Notice(Direction::Put),
         (kind::GOT, [], ..=Id::MAX_LEN) => Frame::Notice(Direction::Get),
-        (kind::RECEIVED, &[cookie], 0) => done(cookie, Report::Received),
-        (kind::TOO_LONG, &[cookie], 0) => done(cookie, Report::TooLong),
+        (kind::RECEIVED, &[cookie], 0) => done(cookie, PeerReport::Received),
+        (kind::TOO_LONG, &[cookie], 0) => done(cookie, PeerReport::TooLong),
         (kind::PULL, &[cookie, receiver], 0) => {
             Frame::Pull { cookie: cookie.get(), receiver: receiver.get() }
         }

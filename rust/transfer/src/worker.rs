@@ -177,7 +177,7 @@ impl Worker {
     }
 
     /// What can be seen of a request, unless its outcome has been taken and it has ended.
-    pub fn details(&self, request: RequestId) -> Option<Details> {
+    pub fn details(&self, RequestId(request): RequestId) -> Option<Details> {
         let mut engine = self.core().lock();
         let peer =
             engine.common.table.get(request)?.peer.clone().map(|identity| self.peer(identity));
@@ -186,7 +186,7 @@ impl Worker {
 
     /// As [`Request::cancel`](crate::Request::cancel), for one that was queued.
     pub fn cancel(&self, request: RequestId) -> bool {
-        self.core().lock().cancel(request)
+        self.core().lock().cancel(request.0)
     }
 
     /// Whether every request of a group has finished. Then the first failure among them is given, once.
@@ -203,7 +203,7 @@ impl Worker {
     }
 
     /// Sets `len` bytes aside for buffered sends. Each takes its own length until it has left.
-    pub fn attach(&self, len: usize) -> Result<()> {
+    pub fn attach_send_space(&self, len: usize) -> Result<()> {
         let bytes = space::allocate("attach space", len as u64)?;
         let space = &mut self.core().lock().common.space;
         if space.is_some() {
@@ -219,7 +219,7 @@ impl Worker {
 
     /// Waits until every buffered message has left, and frees the space. Gives the cause if one was
     /// lost, and `false` after `timeout`, when the space stays attached.
-    pub fn detach(&self, timeout: Option<Duration>) -> Result<bool> {
+    pub fn detach_send_space(&self, timeout: Option<Duration>) -> Result<bool> {
         let take = |engine: &mut Engine| {
             let space = &mut engine.common.space;
             space.as_ref().is_none_or(|space| space.messages == 0).then(|| space.take()?.failure)

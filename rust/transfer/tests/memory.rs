@@ -53,7 +53,8 @@ fn a_hundred_million_blocks_are_planned_without_allocating() {
         peer.worker().allocate(BLOCKS as usize),
     );
     let (buffer, rows) = (buffer.unwrap().into(), Layout::strided(10_000, 1, 16).unwrap());
-    let transfer = Transfer::new().remote_layout(rows.repeated(BLOCKS / 10_000, 160_000).unwrap());
+    let transfer =
+        TransferOptions::new().remote_layout(rows.repeated(BLOCKS / 10_000, 160_000).unwrap());
     let spans = (16 * BLOCKS).div_ceil(WorkerOptions::default().staging_size as u64);
     for (transfer, requests) in
         [(transfer.clone(), spans), (transfer.strategy(Strategy::Blocks), BLOCKS)]
@@ -81,7 +82,7 @@ fn a_receiver_that_takes_nothing_stops_growing() {
         let sender = std::thread::spawn(move || {
             let peer = Worker::with_options(&options).unwrap().connect(address).unwrap();
             for n in 0..20_000 {
-                peer.start_send(0, vec![0; 1000], Mode::Standard).detach();
+                peer.start_send(0, vec![0; 1000], SendMode::Standard).detach();
                 peer.notify(n).detach();
             }
             peer

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use super::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
+use super::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind, Listener};
 use crate::{
     Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context, Error,
     ErrorKind, Notify, ProtectionDomain, QueueLimits, QueuePair, QueuePairOptions, Result,
@@ -31,7 +31,7 @@ impl Default for ConnectionOptions {
 }
 
 impl ConnectionOptions {
-    fn create_id(&self, events: &EventChannel) -> Result<ConnectionId> {
+    pub(super) fn create_id(&self, events: &EventChannel) -> Result<ConnectionId> {
         self.device.map_or_else(
             || ConnectionId::new(events),
             |device| Ok(ConnectionId::on_device(events, device)),
@@ -119,7 +119,7 @@ impl Connection {
         }
     }
 
-    fn build(
+    pub(super) fn build(
         id: ConnectionId,
         events: EventChannel,
         options: &ConnectionOptions,
@@ -161,55 +161,6 @@ impl Connection {
     }
 }
 
-/// Takes [`Connection`]s on one address. `Send` and `Sync`.
-#[derive(Debug)]
-pub struct Listener {
-    id: ConnectionId,
-    events: EventChannel,
-    options: ConnectionOptions,
-}
-
-impl Listener {
-    /// Listens on `address`, whose port may be 0.
-    pub fn bind(address: SocketAddr, options: &ConnectionOptions) -> Result<Self> {
-        let events = EventChannel::new()?;
-        let id = options.create_id(&events)?;
-        id.bind(address)?;
-        id.listen(0)?;
-        Ok(Self { id, events, options: options.clone() })
-    }
-
-    /// The address that it listens on.
-    pub fn local_address(&self) -> SocketAddr {
-        self.id.local_address().expect("a listener is bound")
-    }
-
-    /// Waits for a client, and accepts it.
-    pub fn accept(&self, timeout: Option<Duration>) -> Result<Connection> {
-        let (connection, _) = self.prepare(timeout)?;
-        connection.establish()?;
-        Ok(connection)
-    }
-
-    /// Waits for a client, and leaves it to the caller to [`establish`](Connection::establish) the
-    /// connection, or to drop it. The event holds what the client sent.
-    pub fn prepare(&self, timeout: Option<Duration>) -> Result<(Connection, Event)> {
-        let events = EventChannel::new()?;
-        loop {
-            let mut event = self
-                .events
-                .wait(timeout)?
-                .ok_or_else(|| timed_out("accept", timeout.unwrap_or_default()))?;
-            if let Some(id) = event.take_request() {
-                id.migrate(&events);
-                return Ok((Connection::build(id, events, &self.options, true)?, event));
-            } else if event.kind() == EventKind::DeviceRemoval {
-                return Err(event.to_error());
-            }
-        }
-    }
-}
-
 fn await_event(events: &EventChannel, kind: EventKind, timeout: Option<Duration>) -> Result<Event> {
     events
         .wait(timeout)?
@@ -217,6 +168,6 @@ fn await_event(events: &EventChannel, kind: EventKind, timeout: Option<Duration>
         .require(kind)
 }
 
-fn timed_out(verb: &'static str, timeout: Duration) -> Error {
+pub(super) fn timed_out(verb: &'static str, timeout: Duration) -> Error {
     Error::new(ErrorKind::TimedOut, verb, format!("nothing came within {timeout:?}"))
 }

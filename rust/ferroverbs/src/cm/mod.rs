@@ -13,6 +13,7 @@ mod choice;
 mod connection;
 mod event;
 mod id;
+mod listener;
 mod parameters;
 mod reporter;
 
@@ -21,9 +22,10 @@ pub use channel::EventChannel;
 #[cfg(feature = "hardware")]
 pub(crate) use choice::REMEDY;
 pub(crate) use choice::not_served;
-pub use connection::{Connection, ConnectionOptions, Listener};
+pub use connection::{Connection, ConnectionOptions};
 pub use event::{Event, EventKind};
 pub(crate) use event::{NO_LISTENER, REJECTED_BY_PEER, Report};
 pub use id::ConnectionId;
+pub use listener::Listener;
 pub use parameters::ConnectionParameters;
 pub(crate) use reporter::Reporter;

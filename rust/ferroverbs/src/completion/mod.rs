@@ -88,7 +88,7 @@ impl Completion {
 
     /// Takes back the slices of the unsignalled requests before this one, oldest first.
     #[inline]
-    pub fn take_earlier(&mut self) -> Slices {
+    pub fn take_unsignalled(&mut self) -> Slices {
         std::mem::take(&mut self.earlier)
     }
 }

@@ -25,6 +25,7 @@ mod progress;
 mod queue_pair;
 mod queues;
 mod receive_queue;
+mod request;
 mod send_queue;
 mod shared_queue;
 mod slots;
@@ -39,7 +40,7 @@ pub(crate) use managed::Managed;
 use queue_pair::Handle;
 pub(crate) use queue_pair::{FIRST_MANUAL_NUMBER, QueuePair};
 pub(crate) use queues::{Queues, Terms};
-pub(crate) use send_queue::Request;
+pub(crate) use request::Request;
 pub(crate) use span::Span;
 
 /// The longest message, as on InfiniBand.

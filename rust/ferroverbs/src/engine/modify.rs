@@ -48,7 +48,7 @@ impl Handle {
         drop(state);
 
         let Some(rendezvous) = &self.rendezvous else { return Ok(()) };
-        match (to, change.destination) {
+        match (to, change.destination_queue_pair) {
             (ReadyToReceive, Some(peer)) => {
                 rendezvous.seek(&self.queue_pair, peer).during(VERB).inspect_err(|_| {
                     let mut state = self.queue_pair.lock();
@@ -68,10 +68,10 @@ impl State {
     /// Takes on what the connection manager agreed.
     pub(super) fn adopt(&mut self, terms: Terms) {
         let agreed = QueuePairAttributes {
-            destination: Some(terms.peer),
+            destination_queue_pair: Some(terms.peer),
             responder_resources: Some(terms.responder_resources),
             initiator_depth: Some(terms.initiator_depth),
-            rnr_retry: Some(terms.rnr_retry),
+            rnr_retry_count: Some(terms.rnr_retry),
             ..QueuePairAttributes::init(1, Access::REMOTE)
         };
         self.set(&agreed, QueuePairState::ReadyToSend);
@@ -83,10 +83,10 @@ impl State {
         queues.state = state;
         queues.access = now.access.unwrap_or(queues.access);
         queues.terms = Terms {
-            peer: now.destination.unwrap_or(0),
+            peer: now.destination_queue_pair.unwrap_or(0),
             responder_resources: now.responder_resources.unwrap_or(0),
             initiator_depth: now.initiator_depth.unwrap_or(0),
-            rnr_retry: now.rnr_retry.unwrap_or(0),
+            rnr_retry: now.rnr_retry_count.unwrap_or(0),
         };
         queues.sends.initiator_depth = queues.terms.initiator_depth;
         queues.sends.paused = state == QueuePairState::SendQueueDrained;

@@ -113,7 +113,7 @@ impl QueuePair {
         link: impl FnOnce() -> io::Result<Box<dyn Link>>,
     ) -> io::Result<()> {
         let mut state = self.lock();
-        let seeking = state.attributes.destination == Some(peer)
+        let seeking = state.attributes.destination_queue_pair == Some(peer)
             && state.queues.state != QueuePairState::Error;
         if seeking && state.link.is_none() {
             let mut link = link()?;

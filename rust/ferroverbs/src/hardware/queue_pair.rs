@@ -221,7 +221,7 @@ numeric_attributes!(
     port = port_num,
     partition_index = pkey_index,
     queue_key = qkey,
-    destination = dest_qp_num,
+    destination_queue_pair = dest_qp_num,
     receive_psn = rq_psn,
     send_psn = sq_psn,
     responder_resources = max_dest_rd_atomic,
@@ -229,7 +229,7 @@ numeric_attributes!(
     min_rnr_timer = min_rnr_timer,
     timeout = timeout,
     retry_count = retry_cnt,
-    rnr_retry = rnr_retry
+    rnr_retry_count = rnr_retry
 );
 
 impl provider::QueuePair for QueuePair {

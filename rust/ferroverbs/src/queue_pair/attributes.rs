@@ -65,7 +65,7 @@ attributes! {
     /// The largest packet payload on that way.
     path_mtu: Mtu => PATH_MTU,
     /// The number of the peer's queue pair.
-    destination: u32 => DESTINATION,
+    destination_queue_pair: u32 => DESTINATION,
     /// The sequence number of the first packet that it expects, of 24 bits.
     receive_psn: u32 => RECEIVE_PSN,
     /// The sequence number of the first packet that it sends, of 24 bits.
@@ -81,7 +81,7 @@ attributes! {
     /// How often to resend after that wait, up to 7.
     retry_count: u8 => RETRY_COUNT,
     /// How often to resend when the peer has no receive posted. 7 means without limit.
-    rnr_retry: u8 => RNR_RETRY,
+    rnr_retry_count: u8 => RNR_RETRY,
 }
 
 impl QueuePairAttributes {
@@ -106,7 +106,7 @@ impl QueuePairAttributes {
         Self {
             address: Some(address),
             path_mtu: Some(Mtu::Bytes1024),
-            destination: Some(destination),
+            destination_queue_pair: Some(destination),
             receive_psn: Some(receive_psn),
             responder_resources: Some(1),
             min_rnr_timer: Some(12),
@@ -121,7 +121,7 @@ impl QueuePairAttributes {
             initiator_depth: Some(1),
             timeout: Some(14),
             retry_count: Some(7),
-            rnr_retry: Some(7),
+            rnr_retry_count: Some(7),
             ..Self::for_state(QueuePairState::ReadyToSend)
         }
     }
@@ -131,7 +131,7 @@ impl QueuePairAttributes {
         let device = context.attributes();
         let wide = |value: Option<u8>| value.map(u32::from);
         let ranges = [
-            ("the destination", self.destination, BITS_24),
+            ("the destination", self.destination_queue_pair, BITS_24),
             ("the receive PSN", self.receive_psn, BITS_24),
             ("the send PSN", self.send_psn, BITS_24),
             (
@@ -143,7 +143,7 @@ impl QueuePairAttributes {
             ("the minimum RNR timer", wide(self.min_rnr_timer), 31),
             ("the timeout", wide(self.timeout), 31),
             ("the retry count", wide(self.retry_count), 7),
-            ("the RNR retry count", wide(self.rnr_retry), 7),
+            ("the RNR retry count", wide(self.rnr_retry_count), 7),
         ];
         for (what, value, limit) in ranges {
             at_most(VERB, what, value.unwrap_or(0), limit)?;

@@ -2,6 +2,7 @@
 
 mod admission;
 mod attributes;
+mod opcode;
 mod options;
 mod post;
 mod refusal;
@@ -14,10 +15,11 @@ use std::sync::Arc;
 use admission::Rules;
 pub(crate) use admission::post_admitted;
 pub use attributes::{QueuePairAttributes, QueuePairState};
+pub use opcode::{Opcode, SendFlags};
 pub use options::{QueueLimits, QueuePairOptions, QueuePairType};
 pub use refusal::{Refusal, Refused};
-pub use request::{Opcode, ReceiveRequest, SendFlags, SendRequest};
 pub(crate) use request::{Owning, gather};
+pub use request::{ReceiveRequest, SendRequest};
 #[cfg(feature = "hardware")]
 pub(crate) use transition::Given;
 

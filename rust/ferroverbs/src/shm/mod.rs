@@ -14,6 +14,7 @@ mod requester;
 mod responder;
 mod ring;
 mod segment;
+mod server;
 mod socket;
 mod wire;
 

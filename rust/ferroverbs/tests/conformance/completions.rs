@@ -106,7 +106,7 @@ fn unsignalled_slices_come_back_with_a_later_completion() {
         let mut last =
             client.run(SendRequest::write(client.holding(&[4], LOCAL), target.remote()).id(4));
         assert_eq!(
-            last.take_earlier().iter().flat_map(Slice::to_vec).collect::<Vec<_>>(),
+            last.take_unsignalled().iter().flat_map(Slice::to_vec).collect::<Vec<_>>(),
             [1, 2, 3]
         );
         assert_eq!((last.id(), last.into_slices()[0].to_vec()), (4, vec![4]));

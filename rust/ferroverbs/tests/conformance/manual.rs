@@ -58,7 +58,7 @@ fn queue_pairs_pass_through_every_state_and_start_again() {
                 connect(device, &other, one.number(), OPEN);
                 let found = one.query().unwrap();
                 assert_eq!(
-                    (found.state, found.destination, found.rnr_retry),
+                    (found.state, found.destination_queue_pair, found.rnr_retry_count),
                     (Some(ReadyToSend), Some(other.number()), Some(7))
                 );
                 exchange(domain, queue, &one, &other);

@@ -249,7 +249,7 @@ fn resolve_port(
     target: &QueuePair,
     request: &mut raw::SendRequest,
 ) -> Result<Arc<AddressHandle>, u32> {
-    // SAFETY: Java zeroes the whole union, so each of its fields is initialised.
+    // SAFETY: Java's memory is initialised throughout, and any bits are a pointer.
     let handle = unsafe { request.target.datagram.address_handle } as i64;
     let port = handles::get::<AddressHandle>(handle).map_err(|_| ADDRESS_HANDLE_CLOSED)?;
     if port.domain() != target.queue_pair.domain() {

@@ -114,11 +114,13 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         worker: i64,
         bytes: i64,
     ) -> Result<()> {
-        on(worker, |held: &HeldWorker| Ok(held.worker.attach(narrow("the size", bytes)?)?))
+        on(worker, |held: &HeldWorker| {
+            Ok(held.worker.attach_send_space(narrow("the size", bytes)?)?)
+        })
     }
 
     fn try_detach<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<bool> {
-        on(worker, |held: &HeldWorker| Ok(held.worker.detach(NOW)?))
+        on(worker, |held: &HeldWorker| Ok(held.worker.detach_send_space(NOW)?))
     }
 
     fn peek<'local>(

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use ferroverbs_transfer::{
-    Buffer, Direction, ErrorKind, Id, Layout, Mode, Operation, Peer, RemoteRegion, Request,
-    Strategy, Transfer,
+    Buffer, Direction, ErrorKind, Id, Layout, Operation, Peer, RemoteRegion, Request, SendMode,
+    Strategy, TransferOptions,
 };
 use jni::Env;
 use jni::objects::JByteArray;
@@ -46,7 +46,7 @@ pub(crate) struct Order {
 /// What an order asks for.
 pub(crate) enum Work {
     Transfer(Direction),
-    Send(Mode),
+    Send(SendMode),
     Receive,
 }
 
@@ -72,9 +72,9 @@ impl Order {
         match variant!(self.operation, Operation [Put, Get, Send]) {
             Some(Operation::Put) => Work::Transfer(Direction::Put),
             Some(Operation::Get) => Work::Transfer(Direction::Get),
-            Some(_) => {
-                Work::Send(variant!(self.mode, Mode [Synchronous, Buffered]).unwrap_or_default())
-            }
+            Some(_) => Work::Send(
+                variant!(self.mode, SendMode [Synchronous, Buffered]).unwrap_or_default(),
+            ),
             None => Work::Receive,
         }
     }
@@ -147,8 +147,8 @@ impl Order {
     }
 
     #[inline]
-    pub(crate) fn transfer(&self) -> Result<Transfer> {
-        let mut it = Transfer::new().at(narrow("the displacement", self.displacement)?);
+    pub(crate) fn transfer(&self) -> Result<TransferOptions> {
+        let mut it = TransferOptions::new().at(narrow("the displacement", self.displacement)?);
         if self.local_id_length != ABSENT {
             it = it.local_id(Id::new(&self.local_id[..self.local_id_length as usize])?);
         }
@@ -174,7 +174,7 @@ fn queue(mut request: Request, group: Option<u32>, slot: i64) -> Result<i64> {
     use ErrorKind::{Foreign, InvalidArgument, NoSpace, WrongState};
 
     let is_mistake = |kind| matches!(kind, InvalidArgument | Foreign | NoSpace | WrongState);
-    if let Some(mistake) = request.error().filter(|error| is_mistake(error.kind())) {
+    if let Some(mistake) = request.failure().filter(|error| is_mistake(error.kind())) {
         request.dismiss();
         return Err(mistake.into());
     }

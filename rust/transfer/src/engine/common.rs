@@ -13,7 +13,7 @@ use crate::matching::Matcher;
 use crate::options::Limits;
 use crate::space::Space;
 use crate::staging::Staging;
-use crate::{Error, Id, NoticeKind, Operation, RequestId, Result, State};
+use crate::{Error, Id, NoticeKind, Operation, RequestKey, RequestState, Result};
 
 /// An id that waits for a probe.
 pub(crate) struct Arrived {
@@ -22,7 +22,7 @@ pub(crate) struct Arrived {
     pub(crate) peer: Arc<Identity>,
     pub(crate) error: Option<Error>,
     /// Whose local id it is.
-    pub(crate) request: Option<RequestId>,
+    pub(crate) request: Option<RequestKey>,
 }
 
 #[derive(Default)]
@@ -32,11 +32,11 @@ struct Group {
 }
 
 pub(crate) struct Common {
-    pub(crate) table: SlotMap<RequestId, Entry>,
-    pub(crate) matcher: Matcher<RequestId, Unexpected>,
+    pub(crate) table: SlotMap<RequestKey, Entry>,
+    pub(crate) matcher: Matcher<RequestKey, Unexpected>,
     pub(crate) notices: VecDeque<Arrived>,
     /// The finished requests that were handed to the worker's queue.
-    pub(crate) finished: VecDeque<RequestId>,
+    pub(crate) finished: VecDeque<RequestKey>,
     /// The peers that have connected, and that `accept` has not given out.
     pub(crate) newcomers: VecDeque<Arc<Identity>>,
     groups: HashMap<u32, Group>,
@@ -70,7 +70,7 @@ impl Common {
 
     /// Ends a request that moves data by plan, if nothing of it is left.
     #[inline]
-    pub(crate) fn settle(&mut self, request: RequestId) {
+    pub(crate) fn settle(&mut self, request: RequestKey) {
         let entry = &self.table[request];
         if entry.is_planned && entry.remaining == 0 && !entry.owes_notice {
             self.end(request, None);
@@ -79,9 +79,9 @@ impl Common {
 
     /// No link, and no device, has anything to do with the request any more.
     #[inline]
-    pub(crate) fn end(&mut self, request: RequestId, error: Option<Error>) {
+    pub(crate) fn end(&mut self, request: RequestKey, error: Option<Error>) {
         let entry = &mut self.table[request];
-        entry.state = if error.is_some() { State::Failed } else { State::Succeeded };
+        entry.state = if error.is_some() { RequestState::Failed } else { RequestState::Succeeded };
         if let (Some(start), Some(space)) = (entry.space_offset, &mut self.space) {
             space.give_back(start..start + entry.size as usize);
             space.failure = space.failure.take().or_else(|| error.clone());
@@ -97,7 +97,7 @@ impl Common {
 
     /// Lets the program have a request's outcome.
     #[inline]
-    pub(crate) fn finish(&mut self, request: RequestId) {
+    pub(crate) fn finish(&mut self, request: RequestKey) {
         let entry = &mut self.table[request];
         entry.is_finished = true;
         self.wakers.extend(entry.waker.take());
@@ -122,14 +122,14 @@ impl Common {
         self.hand_over(request);
     }
 
-    pub(crate) fn withdraw_local_id(&mut self, request: RequestId) {
+    pub(crate) fn withdraw_local_id(&mut self, request: RequestKey) {
         self.table[request].local_id = None;
         self.notices.retain(|notice| notice.request != Some(request));
     }
 
     /// Gives a request to another owner than its handle.
     #[inline]
-    pub(crate) fn disown(&mut self, request: RequestId, owner: Owner) {
+    pub(crate) fn disown(&mut self, request: RequestKey, owner: Owner) {
         let entry = &mut self.table[request];
         entry.owner = owner;
         if entry.is_finished {
@@ -138,7 +138,7 @@ impl Common {
     }
 
     #[inline]
-    fn hand_over(&mut self, request: RequestId) {
+    fn hand_over(&mut self, request: RequestKey) {
         let entry = &self.table[request];
         match entry.owner {
             Owner::Queue => {
@@ -150,7 +150,7 @@ impl Common {
         }
     }
 
-    pub(crate) fn join_group(&mut self, request: RequestId, number: u32) {
+    pub(crate) fn join_group(&mut self, request: RequestKey, number: u32) {
         let entry = &mut self.table[request];
         let (earlier, error) = (entry.group.replace(number), entry.failure());
         if entry.is_finished {

@@ -10,7 +10,9 @@ use ferroverbs::{Access, MemoryRegion};
 
 use super::{Engine, Entry, Owner, Seat};
 use crate::link::{Identity, Link, Phase, Queues, WorkId};
-use crate::{Buffer, Direction, Error, ErrorKind, RemoteRegion, RequestId, Result, Transfer, wire};
+use crate::{
+    Buffer, Direction, Error, ErrorKind, RemoteRegion, RequestKey, Result, TransferOptions, wire,
+};
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
 const GREETING_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,7 +24,7 @@ pub(super) struct Connections {
     /// A byte that peers read to learn whether this side is alive. Soft-iWARP garbles an empty read.
     pulse: Option<MemoryRegion>,
     /// Each seat's peer's such byte, and the latest get of it.
-    pulses: Vec<(RemoteRegion, RequestId)>,
+    pulses: Vec<(RemoteRegion, RequestKey)>,
     next_pulse: Instant,
     /// Whether a link may be connecting or closing, and so needs events and the clock.
     pub(super) is_changing: bool,
@@ -225,7 +227,7 @@ impl Engine {
             && !self.common.table.contains_key(latest)
         {
             let (peer, into) = (Arc::clone(&link.peer), vec![0].into());
-            let get = self.transfer(Direction::Get, &peer, into, &pulse, &Transfer::new());
+            let get = self.transfer(Direction::Get, &peer, into, &pulse, &TransferOptions::new());
             self.connections.pulses[index].1 = get;
             self.common.disown(get, Owner::Nobody);
         }

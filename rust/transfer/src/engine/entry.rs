@@ -7,7 +7,8 @@ use crate::link::Identity;
 use crate::space::Space;
 use crate::wire::EAGER;
 use crate::{
-    Buffer, CompletedBy, Error, Flags, Id, MessageStatus, Operation, Report, Slice, State,
+    Buffer, CompletedBy, Error, Id, MessageStatus, Operation, PeerReport, RequestFlags,
+    RequestState, Slice,
 };
 
 /// Who is to get a request's outcome.
@@ -20,8 +21,8 @@ pub(crate) enum Owner {
 
 pub(crate) struct Entry {
     pub(crate) operation: Operation,
-    pub(crate) state: State,
-    pub(crate) flags: Flags,
+    pub(crate) state: RequestState,
+    pub(crate) flags: RequestFlags,
     pub(crate) peer: Option<Arc<Identity>>,
     pub(crate) tag: u64,
     pub(crate) group: Option<u32>,
@@ -39,7 +40,7 @@ pub(crate) struct Entry {
     pub(crate) unlent: u64,
     pub(crate) owed: u32,
     pub(crate) work_id: u64,
-    pub(crate) report: Option<Report>,
+    pub(crate) report: Option<PeerReport>,
     pub(crate) error: Option<Error>,
     pub(crate) is_matched: bool,
     /// Whether it needs nothing more than its remaining bytes and its notice.
@@ -57,8 +58,12 @@ impl Entry {
         let size = buffer.len() as u64;
         Self {
             operation,
-            state: State::Waiting,
-            flags: if buffer.region().is_some() { Flags::REGISTERED } else { Flags::empty() },
+            state: RequestState::Waiting,
+            flags: if buffer.region().is_some() {
+                RequestFlags::REGISTERED
+            } else {
+                RequestFlags::empty()
+            },
             peer: peer.cloned(),
             tag: 0,
             group: None,
@@ -87,7 +92,7 @@ impl Entry {
 
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
-        matches!(self.state, State::Succeeded | State::Failed)
+        matches!(self.state, RequestState::Succeeded | RequestState::Failed)
     }
 
     /// The failure in its outcome. A buffered send's outcome was settled when it was copied.
@@ -102,7 +107,7 @@ impl Entry {
 
     #[inline]
     pub(crate) fn completed_by(&self) -> CompletedBy {
-        let waits = self.flags.contains(Flags::SYNCHRONOUS) || self.size > EAGER as u64;
+        let waits = self.flags.contains(RequestFlags::SYNCHRONOUS) || self.size > EAGER as u64;
         if self.operation == Operation::Send && waits {
             CompletedBy::Acknowledgement
         } else {

@@ -7,8 +7,8 @@ use crate::link::{Errand, Identity, Job, Link, Phase, Unexpected, deliver};
 use crate::matching::Pattern;
 use crate::wire::message_cost;
 use crate::{
-    ANY_TAG, Buffer, Details, Direction, Error, ErrorKind, Flags, Mode, Operation, RemoteRegion,
-    RequestId, Result, State, Transfer, invalid,
+    ANY_TAG, Buffer, Details, Direction, Error, ErrorKind, Operation, RemoteRegion, RequestFlags,
+    RequestKey, RequestState, Result, SendMode, TransferOptions, invalid,
 };
 
 impl Engine {
@@ -17,8 +17,8 @@ impl Engine {
     fn start(
         &mut self,
         entry: Entry,
-        start: impl FnOnce(&mut Self, RequestId) -> Result<()>,
-    ) -> RequestId {
+        start: impl FnOnce(&mut Self, RequestKey) -> Result<()>,
+    ) -> RequestKey {
         let checked = self.check_domain(&entry.buffer);
         let request = self.common.table.insert(entry);
         if let Err(cause) = checked.and_then(|()| start(self, request)) {
@@ -43,15 +43,15 @@ impl Engine {
         peer: &Arc<Identity>,
         buffer: Buffer,
         remote: &RemoteRegion,
-        transfer: &Transfer,
-    ) -> RequestId {
+        transfer: &TransferOptions,
+    ) -> RequestKey {
         let operation = if direction == Direction::Put { Operation::Put } else { Operation::Get };
         let mut entry = Entry::new(operation, Some(peer), buffer);
         let start = remote.start.offset(transfer.displacement);
         (entry.local_id, entry.remote_id) = (transfer.local_id, transfer.remote_id);
         (entry.owes_notice, entry.remote_address) =
             (transfer.remote_id.is_some(), Some(start.address));
-        entry.flags.set(Flags::EXCLUSIVE, transfer.exclusive);
+        entry.flags.set(RequestFlags::EXCLUSIVE, transfer.exclusive);
         self.start(entry, |engine, request| {
             let (entry, limits) = (&mut engine.common.table[request], &engine.common.limits);
             let is_hop = transfer.is_one_small_piece(direction, &entry.buffer, remote, limits)
@@ -73,18 +73,18 @@ impl Engine {
         peer: &Arc<Identity>,
         tag: u64,
         buffer: Buffer,
-        mode: Mode,
-    ) -> RequestId {
+        mode: SendMode,
+    ) -> RequestKey {
         let mut entry = Entry::new(Operation::Send, Some(peer), buffer);
         entry.tag = tag;
-        entry.flags.set(Flags::SYNCHRONOUS, mode == Mode::Synchronous);
-        entry.flags.set(Flags::BUFFERED, mode == Mode::Buffered);
+        entry.flags.set(RequestFlags::SYNCHRONOUS, mode == SendMode::Synchronous);
+        entry.flags.set(RequestFlags::BUFFERED, mode == SendMode::Buffered);
         self.start(entry, |engine, request| {
             if tag == ANY_TAG {
                 return Err(invalid("send", "the tag is ANY_TAG, which is only for receiving"));
             }
             let (link, common) = (open_link(&mut engine.seats, peer)?, &mut engine.common);
-            if mode == Mode::Buffered {
+            if mode == SendMode::Buffered {
                 let unattached = || {
                     Error::new(
                         ErrorKind::NoSpace,
@@ -111,7 +111,7 @@ impl Engine {
         peer: Option<&Arc<Identity>>,
         tag: u64,
         buffer: Buffer,
-    ) -> RequestId {
+    ) -> RequestKey {
         let mut entry = Entry::new(Operation::Receive, peer, buffer);
         entry.tag = tag;
         self.start(entry, |engine, request| {
@@ -129,7 +129,7 @@ impl Engine {
     }
 
     /// A buffer that cannot be used still consumes the message, so that its sender is released.
-    pub(crate) fn receive_claimed(&mut self, message: &Unexpected, buffer: Buffer) -> RequestId {
+    pub(crate) fn receive_claimed(&mut self, message: &Unexpected, buffer: Buffer) -> RequestKey {
         let usable = self.check_domain(&buffer).and_then(|()| check_writable(&buffer));
         if usable.is_err() {
             self.discard(message);
@@ -144,7 +144,7 @@ impl Engine {
         self.common.disown(request, super::Owner::Nobody);
     }
 
-    fn hand_over(&mut self, Unexpected { peer, message }: &Unexpected, request: RequestId) {
+    fn hand_over(&mut self, Unexpected { peer, message }: &Unexpected, request: RequestKey) {
         let traffic = link_of(&mut self.seats, peer).map(|link| &mut link.traffic);
         deliver(message, request, peer, traffic, &mut self.common);
         self.release(peer, |link| link.traffic.credits.free_budget(message_cost(message.len)));
@@ -193,8 +193,9 @@ impl Engine {
         Some(notice)
     }
 
-    pub(crate) fn cancel(&mut self, request: RequestId) -> bool {
-        let is_untouched = |entry: &&Entry| entry.state == State::Waiting && !entry.is_finished;
+    pub(crate) fn cancel(&mut self, request: RequestKey) -> bool {
+        let is_untouched =
+            |entry: &&Entry| entry.state == RequestState::Waiting && !entry.is_finished;
         let Some(entry) = self.common.table.get(request).filter(is_untouched) else { return false };
         let peer = entry.peer.clone();
         self.common.matcher.withdraw(&request);
@@ -213,7 +214,7 @@ impl Engine {
     }
 
     /// Its peer is left for the caller to fill in.
-    pub(crate) fn details(&mut self, request: RequestId) -> Option<Details> {
+    pub(crate) fn details(&mut self, request: RequestKey) -> Option<Details> {
         let entry = self.common.table.get(request)?;
         let traffic = entry
             .peer
@@ -223,7 +224,7 @@ impl Engine {
         let flight = traffic.and_then(|traffic| traffic.mover.oldest_flight_of(request));
         let lent = traffic.and_then(|traffic| traffic.lender.oldest_piece_of(request));
         Some(Details {
-            id: request,
+            id: crate::RequestId(request),
             peer: None,
             tag: entry.tag,
             operation: entry.operation,

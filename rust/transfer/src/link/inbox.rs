@@ -11,8 +11,8 @@ use crate::matching::Label;
 use crate::plan::Planner;
 use crate::wire::{self, Frame, Garbled, PIECES, message_cost};
 use crate::{
-    Direction, Error, ErrorKind, Id, Layout, NoticeKind, Operation, Report, RequestId, Result,
-    State,
+    Direction, Error, ErrorKind, Id, Layout, NoticeKind, Operation, PeerReport, RequestKey,
+    RequestState, Result,
 };
 
 /// A message that has arrived, or been offered.
@@ -109,13 +109,13 @@ impl Traffic {
         common: &mut Common,
     ) -> Result<(), Garbled> {
         let is_sent = |entry: &Entry| {
-            entry.operation == Operation::Send && entry.state == State::AwaitingPeer
+            entry.operation == Operation::Send && entry.state == RequestState::AwaitingPeer
         };
         match control {
             Frame::Done { cookie, report } => {
                 let (request, entry) = named(cookie, peer, common, is_sent)?;
                 entry.report = Some(report);
-                if report == Report::Received {
+                if report == PeerReport::Received {
                     entry.wire_bytes += std::mem::take(&mut entry.remaining);
                 }
                 common.end(request, None);
@@ -123,7 +123,7 @@ impl Traffic {
             Frame::Pull { cookie, receiver } => {
                 let (request, entry) =
                     named(cookie, peer, common, |it| is_sent(it) && it.remaining > 0)?;
-                entry.state = State::Moving;
+                entry.state = RequestState::Moving;
                 self.lender.pull(request, receiver);
             }
             Frame::Piece { receiver, len, source } => {
@@ -144,7 +144,7 @@ impl Traffic {
     /// Gets part of a message, into a receive that is long enough for all of it.
     fn fetch(
         &mut self,
-        request: RequestId,
+        request: RequestKey,
         errand: Errand,
         source: RemoteAddress,
         part: std::ops::Range<u64>,
@@ -171,8 +171,8 @@ fn named<'a>(
     peer: &Identity,
     common: &'a mut Common,
     fits: impl Fn(&Entry) -> bool,
-) -> Result<(RequestId, &'a mut Entry), Garbled> {
-    let request = RequestId::from_number(cookie);
+) -> Result<(RequestKey, &'a mut Entry), Garbled> {
+    let request = RequestKey::from_number(cookie);
     let entry =
         common.table.get_mut(request).filter(|entry| entry.is_open_with(peer) && fits(entry));
     entry.map(|entry| (request, entry)).ok_or(Garbled("a frame names no request that awaits it"))
@@ -182,7 +182,7 @@ fn named<'a>(
 #[inline]
 pub(crate) fn deliver(
     message: &Incoming<impl AsRef<[u8]>>,
-    request: RequestId,
+    request: RequestKey,
     peer: &Arc<Identity>,
     mut traffic: Option<&mut Traffic>,
     common: &mut Common,
@@ -199,7 +199,7 @@ pub(crate) fn deliver(
     };
     match &message.body {
         _ if len > capacity => {
-            tell(Report::TooLong);
+            tell(PeerReport::TooLong);
             let detail = format!("the message has {len} bytes, and the buffer room for {capacity}");
             let error = Error::new(ErrorKind::Truncated, "receive", detail);
             common.end(
@@ -208,14 +208,14 @@ pub(crate) fn deliver(
             );
         }
         Body::Here(bytes) => {
-            tell(Report::Received);
+            tell(PeerReport::Received);
             entry.buffer.write(0, bytes.as_ref());
             (entry.remaining, entry.wire_bytes) = (0, len);
             common.end(request, None);
         }
         Body::Offered(source) => {
             let Some(traffic) = traffic else { return common.end(request, Some(peer.failure())) };
-            (entry.state, entry.is_planned) = (State::Moving, true);
+            (entry.state, entry.is_planned) = (RequestState::Moving, true);
             match source {
                 Some(source) => {
                     traffic.fetch(request, Errand::Message(cookie), *source, 0..len, common)

@@ -5,29 +5,29 @@ use std::collections::VecDeque;
 use super::outbox::Outbox;
 use crate::engine::Common;
 use crate::wire::{Frame, Garbled, PIECES};
-use crate::{Access, Report, RequestId, Result, Slice};
+use crate::{Access, PeerReport, RequestKey, Result, Slice};
 
 /// Its buffers are for one peer alone, which could otherwise go on reading what others are sent.
 #[derive(Default)]
 pub(crate) struct Lender {
     pulls: VecDeque<Pull>,
     /// The receiver gets the pieces in order.
-    lent: VecDeque<(RequestId, Slice)>,
+    lent: VecDeque<(RequestKey, Slice)>,
     idle: Vec<Slice>,
 }
 
 struct Pull {
-    request: RequestId,
+    request: RequestKey,
     receiver: u64,
     done: u64,
 }
 
 impl Lender {
-    pub(crate) fn pull(&mut self, request: RequestId, receiver: u64) {
+    pub(crate) fn pull(&mut self, request: RequestKey, receiver: u64) {
         self.pulls.push_back(Pull { request, receiver, done: 0 });
     }
 
-    pub(crate) fn oldest_piece_of(&self, request: RequestId) -> Option<&Slice> {
+    pub(crate) fn oldest_piece_of(&self, request: RequestKey) -> Option<&Slice> {
         self.lent.iter().find(|(owner, _)| *owner == request).map(|(_, piece)| piece)
     }
 
@@ -60,7 +60,7 @@ impl Lender {
         entry.remaining -= piece.len() as u64;
         self.idle.push(piece);
         if entry.remaining == 0 {
-            entry.report = Some(Report::Received);
+            entry.report = Some(PeerReport::Received);
             common.end(request, None);
         }
         Ok(())

@@ -22,7 +22,7 @@ use queues::Purpose;
 pub(crate) use queues::{MOST_COMPLETIONS, MOST_ELEMENTS, Queues, WorkId};
 
 use crate::engine::{Common, Entry};
-use crate::{Error, ErrorKind, RequestId, Result};
+use crate::{Error, ErrorKind, RequestKey, Result};
 
 /// Receives are posted again after the next send, so as not to delay an answer, or once so many are due.
 const REPOST_BATCH: usize = 8;
@@ -156,7 +156,7 @@ impl Link {
     #[inline]
     pub(crate) fn try_hop(
         &mut self,
-        request: RequestId,
+        request: RequestKey,
         entry: &mut Entry,
         remote: RemoteAddress,
     ) -> bool {

@@ -13,7 +13,7 @@ use crate::plan::Planner;
 use crate::staging::{SMALL, bytes_of};
 use crate::window::Part;
 use crate::wire::{Frame, Garbled};
-use crate::{Direction, Operation, Report, RequestId, Result, Slice, State, Window};
+use crate::{Direction, Operation, PeerReport, RequestKey, RequestState, Result, Slice, Window};
 
 /// More would only make packets wait longer behind it.
 const MOST_BYTES_IN_FLIGHT: u64 = 8 << 20;
@@ -31,7 +31,7 @@ pub(crate) enum Errand {
 }
 
 pub(crate) struct Job {
-    request: RequestId,
+    request: RequestKey,
     errand: Errand,
     remote: RemoteAddress,
     size: u64,
@@ -45,7 +45,7 @@ pub(crate) struct Job {
 impl Job {
     #[inline]
     pub(crate) fn new(
-        request: RequestId,
+        request: RequestKey,
         errand: Errand,
         remote: RemoteAddress,
         size: u64,
@@ -57,7 +57,7 @@ impl Job {
 
 /// A window that is posted. Only its last work request is signalled.
 pub(crate) struct Flight {
-    request: RequestId,
+    request: RequestKey,
     errand: Errand,
     remote: RemoteAddress,
     is_last: bool,
@@ -80,7 +80,7 @@ pub(crate) struct Mover {
     jobs: VecDeque<Job>,
     flights: VecDeque<Flight>,
     /// Requests that are posted as one work request with no plan, and that one's id.
-    hops: VecDeque<(RequestId, u64)>,
+    hops: VecDeque<(RequestKey, u64)>,
     load: Load,
 }
 
@@ -129,7 +129,7 @@ impl Mover {
     }
 
     /// Forgets a request of which nothing is posted.
-    pub(crate) fn withdraw(&mut self, request: RequestId) {
+    pub(crate) fn withdraw(&mut self, request: RequestKey) {
         self.jobs.retain(|job| job.request != request);
     }
 
@@ -138,7 +138,7 @@ impl Mover {
         self.flights.iter().any(|flight| !matches!(flight.errand, Errand::Transfer))
     }
 
-    pub(crate) fn oldest_flight_of(&self, request: RequestId) -> Option<&Flight> {
+    pub(crate) fn oldest_flight_of(&self, request: RequestKey) -> Option<&Flight> {
         self.flights.iter().find(|flight| flight.request == request)
     }
 
@@ -196,7 +196,7 @@ impl Mover {
     #[inline]
     pub(super) fn try_hop(
         &mut self,
-        request: RequestId,
+        request: RequestKey,
         entry: &mut Entry,
         remote: RemoteAddress,
         queues: &mut Queues,
@@ -210,7 +210,7 @@ impl Mover {
         let is_put = entry.operation == Operation::Put;
         entry.work_id =
             queues.push_data(if is_put { Opcode::Write } else { Opcode::Read }, remote, true);
-        (entry.owed, entry.wire_bytes, entry.state) = (1, entry.size, State::Moving);
+        (entry.owed, entry.wire_bytes, entry.state) = (1, entry.size, RequestState::Moving);
         self.hops.push_back((request, entry.work_id));
         self.load.requests += 1;
         if is_put {
@@ -276,7 +276,7 @@ impl Mover {
             match flight.errand {
                 Errand::Transfer => outbox.announce(flight.request, entry),
                 Errand::Message(cookie) => {
-                    outbox.control(Frame::Done { cookie, report: Report::Received })
+                    outbox.control(Frame::Done { cookie, report: PeerReport::Received })
                 }
                 Errand::Piece => outbox.control(Frame::Taken),
             }
@@ -317,6 +317,6 @@ impl Flight {
         self.work_id = entry.work_id;
         entry.owed += 1;
         entry.wire_bytes += self.window.wire_len();
-        entry.state = State::Moving;
+        entry.state = RequestState::Moving;
     }
 }

@@ -8,13 +8,13 @@ use super::credits::Credits;
 use super::queues::Queues;
 use crate::engine::{Common, Entry};
 use crate::wire::{EAGER, Frame, Writer, message_cost};
-use crate::{Access, CompletedBy, Direction, Operation, RequestId, State};
+use crate::{Access, CompletedBy, Direction, Operation, RequestKey, RequestState};
 
 #[derive(Default)]
 pub(crate) struct Outbox {
     control: VecDeque<Frame>,
-    notices: VecDeque<RequestId>,
-    messages: VecDeque<RequestId>,
+    notices: VecDeque<RequestKey>,
+    messages: VecDeque<RequestKey>,
     /// A packet must go even if it is empty.
     pub(crate) owes_greeting: bool,
     /// How many of the peer's pieces have no `Taken` on its way.
@@ -29,7 +29,7 @@ impl Outbox {
 
     /// Sends a put's or get's remote id, if it has one.
     #[inline]
-    pub(crate) fn announce(&mut self, request: RequestId, entry: &mut Entry) {
+    pub(crate) fn announce(&mut self, request: RequestKey, entry: &mut Entry) {
         entry.is_planned = true;
         if entry.owes_notice {
             self.notices.push_back(request);
@@ -37,11 +37,11 @@ impl Outbox {
     }
 
     #[inline]
-    pub(crate) fn message(&mut self, request: RequestId) {
+    pub(crate) fn message(&mut self, request: RequestKey) {
         self.messages.push_back(request);
     }
 
-    pub(crate) fn withdraw(&mut self, request: RequestId) {
+    pub(crate) fn withdraw(&mut self, request: RequestKey) {
         self.messages.retain(|queued| *queued != request);
         self.notices.retain(|queued| *queued != request);
     }
@@ -93,7 +93,7 @@ impl Outbox {
     }
 
     #[inline]
-    fn affordable_message(&self, credits: &Credits, common: &Common) -> Option<(RequestId, u32)> {
+    fn affordable_message(&self, credits: &Credits, common: &Common) -> Option<(RequestKey, u32)> {
         let request = *self.messages.front()?;
         let cost = message_cost(common.table[request].size);
         credits.has_budget(cost).then_some((request, cost))
@@ -116,7 +116,7 @@ fn pack_notice(packet: &mut Writer<'_>, entry: &mut Entry, work_id: u64) -> bool
 #[inline]
 fn pack_message(
     packet: &mut Writer<'_>,
-    request: RequestId,
+    request: RequestKey,
     common: &mut Common,
     work_id: u64,
 ) -> bool {
@@ -133,7 +133,7 @@ fn pack_message(
         return false;
     }
     entry.wire_bytes += (packet.len() - before) as u64;
-    (entry.work_id, entry.state) = (work_id, State::AwaitingPeer);
+    (entry.work_id, entry.state) = (work_id, RequestState::AwaitingPeer);
     if !waits {
         common.end(request, None);
     }

@@ -11,7 +11,7 @@ fn what_was_sent_before_a_close_can_be_received_after_it() {
             join(device, &worker(device, |_| {}), &worker(device, |it| it.progress_thread = false));
         (0..20).for_each(|tag| a.send(tag, b"parting").unwrap());
         finish(a.notify(1));
-        a.start_send(20, vec![0; LONG], Mode::Standard).detach();
+        a.start_send(20, vec![0; LONG], SendMode::Standard).detach();
         drop(a);
         eventually(|| (b.worker().progress(), b.failure()).1);
         (0..20).for_each(|tag| assert_eq!(b.receive(tag, NOW).unwrap().bytes, b"parting"));
@@ -26,8 +26,8 @@ fn what_was_sent_before_a_close_can_be_received_after_it() {
 fn a_close_waits_for_buffered_messages_and_fails_other_requests() {
     on_every_device(|device| {
         let (a, b) = pair(device);
-        a.worker().attach(LONG).unwrap();
-        finish(a.start_send(1, pattern(LONG, 1), Mode::Buffered));
+        a.worker().attach_send_space(LONG).unwrap();
+        finish(a.start_send(1, pattern(LONG, 1), SendMode::Buffered));
         let (open, anys) = (a.start_receive(1, vec![]), a.worker().start_receive(1, vec![]));
         a.start_close();
         assert_error(a.send(2, b""), ErrorKind::Closed, "has closed");
@@ -61,7 +61,7 @@ fn a_close_ends_a_call_that_is_still_being_made() {
 fn a_receive_that_finishes_during_a_close_releases_its_sender() {
     on_every_device(|device| {
         let (a, b) = manual_pair(device);
-        let send = a.start_send(1, shown(&a, &[7; 5000]).0, Mode::Standard);
+        let send = a.start_send(1, shown(&a, &[7; 5000]).0, SendMode::Standard);
         drive([&a, &b], || b.peek(1, NOW).unwrap().is_some());
         let receive = b.start_receive(1, vec![0; 5000]);
         b.start_close();
@@ -114,14 +114,15 @@ fn a_peer_killed_in_mid_transfer_fails_each_open_request_once() {
 
         // The same bytes again and again, so that it cannot finish first.
         let again = Layout::contiguous(1 << 16).repeated(HUGE >> 16, 0).unwrap();
-        let endless = Transfer::new().local_layout(again.clone()).remote_layout(again).local_id(0);
-        own.attach(LONG).unwrap();
-        finish(peer.start_send(1, vec![0; LONG], Mode::Buffered));
+        let endless =
+            TransferOptions::new().local_layout(again.clone()).remote_layout(again).local_id(0);
+        own.attach_send_space(LONG).unwrap();
+        finish(peer.start_send(1, vec![0; LONG], SendMode::Buffered));
         let ids = [
             peer.get(vec![0; LONG], &region, &endless),
-            peer.put(vec![0; 8], &region, &Transfer::new().local_id(1).remote_id(1)),
-            peer.start_send(1, vec![0; LONG], Mode::Standard),
-            peer.start_send(1, vec![0; 8], Mode::Synchronous),
+            peer.put(vec![0; 8], &region, &TransferOptions::new().local_id(1).remote_id(1)),
+            peer.start_send(1, vec![0; LONG], SendMode::Standard),
+            peer.start_send(1, vec![0; 8], SendMode::Synchronous),
             peer.start_receive(1, vec![0; 8]),
         ];
         let ids: Vec<_> =
@@ -134,7 +135,7 @@ fn a_peer_killed_in_mid_transfer_fails_each_open_request_once() {
             ErrorKind::Connection,
             &peer.address().to_string(),
         );
-        assert_error(own.detach(PATIENCE), ErrorKind::Connection, "has ended");
+        assert_error(own.detach_send_space(PATIENCE), ErrorKind::Connection, "has ended");
         std::thread::sleep(MOMENT);
         let mut outcomes = Vec::new();
         own.poll(&mut outcomes, 99);

@@ -9,7 +9,8 @@ fn a_sieved_get_shows_its_request_its_chunks_and_its_plan() {
         let ((_board, region), into) =
             (shown(&b, &pattern(LONG + 100, 0)), a.worker().allocate(12_000).unwrap());
         let (address, buffer) = (into.remote().address, into.into());
-        let transfer = Transfer::new().at(100).remote_layout(Layout::strided(1500, 8, 64).unwrap());
+        let transfer =
+            TransferOptions::new().at(100).remote_layout(Layout::strided(1500, 8, 64).unwrap());
         let transfer = transfer.local_id(1).remote_id(Id::new(b"abc").unwrap());
         let plan = a.explain(Direction::Get, &buffer, &region, &transfer).unwrap();
         assert_eq!(
@@ -31,7 +32,7 @@ fn a_sieved_get_shows_its_request_its_chunks_and_its_plan() {
         );
         assert_eq!(
             (live.state, live.flags, live.attachment),
-            (State::Moving, Flags::REGISTERED, 77)
+            (RequestState::Moving, RequestFlags::REGISTERED, 77)
         );
         assert_eq!((live.completed_by, live.group), (CompletedBy::LocalEvent, Some(9)));
         assert_eq!((live.size, live.remaining, live.wire_bytes), (12_000, 12_000, 4 * 16_328));
@@ -60,7 +61,7 @@ fn a_sieved_get_shows_its_request_its_chunks_and_its_plan() {
         let ended = get.details();
         assert_eq!(
             (ended.state, ended.remaining, ended.completions_owed),
-            (State::Succeeded, 0, 0)
+            (RequestState::Succeeded, 0, 0)
         );
         assert_eq!(ended.wire_bytes, spans + 4 + 3, "the holes, and the notice's head and id");
         let notice = b.probe(PATIENCE).unwrap().unwrap();
@@ -73,10 +74,14 @@ fn a_buffered_message_shows_its_status_at_both_ends() {
     on_every_device(|device| {
         let (a, b) = manual_pair(device);
         let status = |request: &Request| request.details().message.unwrap();
-        a.worker().attach(2 * LONG).unwrap();
-        let [first, second] = [1, 2].map(|tag| a.start_send(tag, vec![0; LONG], Mode::Buffered));
+        a.worker().attach_send_space(2 * LONG).unwrap();
+        let [first, second] =
+            [1, 2].map(|tag| a.start_send(tag, vec![0; LONG], SendMode::Buffered));
         let (live, held) = (second.details(), status(&second));
-        assert_eq!((live.tag, live.state, live.flags), (2, State::AwaitingPeer, Flags::BUFFERED));
+        assert_eq!(
+            (live.tag, live.state, live.flags),
+            (2, RequestState::AwaitingPeer, RequestFlags::BUFFERED)
+        );
         assert_eq!((live.completed_by, live.report), (CompletedBy::Acknowledgement, None));
         assert_eq!((held.offset, held.size, held.error), (Some(LONG as u64), LONG as u64, None));
         assert_eq!(
@@ -85,13 +90,13 @@ fn a_buffered_message_shows_its_status_at_both_ends() {
         );
 
         let receive = b.start_receive(2, vec![0; LONG]);
-        assert_eq!((receive.details().state, status(&receive).bits()), (State::Waiting, 0));
+        assert_eq!((receive.details().state, status(&receive).bits()), (RequestState::Waiting, 0));
         drive([&a, &b], || second.details().staging_address.is_some());
         assert_eq!(status(&receive).bits(), 0b011);
         drive([&a, &b], || !status(&second).holds_space);
         assert_eq!(
             (status(&second).bits(), second.details().report),
-            (0b001, Some(Report::Received))
+            (0b001, Some(PeerReport::Received))
         );
         assert!(second.details().wire_bytes > LONG as u64);
         assert_eq!(finish(receive).status.unwrap().bits(), 0b001);
@@ -101,6 +106,6 @@ fn a_buffered_message_shows_its_status_at_both_ends() {
             (status(&short).error, status(&short).size),
             (Some(ErrorKind::Truncated), LONG as u64)
         );
-        drive([&a, &b], || first.details().report == Some(Report::TooLong));
+        drive([&a, &b], || first.details().report == Some(PeerReport::TooLong));
     });
 }

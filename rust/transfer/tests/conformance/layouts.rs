@@ -6,8 +6,8 @@ use crate::pair::*;
 const STRATEGIES: [Option<Strategy>; 4] =
     [None, Some(Strategy::Lists), Some(Strategy::Blocks), Some(Strategy::Sieve)];
 
-fn using(strategy: Option<Strategy>, transfer: Transfer) -> Transfer {
-    strategy.into_iter().fold(transfer, Transfer::strategy)
+fn using(strategy: Option<Strategy>, transfer: TransferOptions) -> TransferOptions {
+    strategy.into_iter().fold(transfer, TransferOptions::strategy)
 }
 
 fn offsets(layout: &Layout) -> impl Iterator<Item = usize> + use<> {
@@ -36,7 +36,7 @@ fn every_kind_of_layout_crosses_both_ways_under_every_strategy() {
             {
                 let (ours, theirs) = (pattern(64_000, 1), pattern(64_001, 2));
                 let (board, region) = shown(&b, &theirs);
-                let transfer = using(strategy, Transfer::new().at(1).exclusive());
+                let transfer = using(strategy, TransferOptions::new().at(1).exclusive());
                 let transfer = transfer.local_layout(local.clone()).remote_layout(remote.clone());
                 let remote = remote.at(1).unwrap();
                 let got = finish(a.get(kind(&a, &ours), &region, &transfer)).buffer.into_vec();
@@ -58,7 +58,7 @@ fn the_remote_side_may_be_a_mapped_file() {
         let rights = Access::LOCAL_WRITE | Access::REMOTE_READ | Access::REMOTE_WRITE;
         let mapped = b.worker().domain().map_file(file.as_file(), 0, LONG, rights).unwrap();
         let (column, packed) = (Layout::strided(1500, 8, 64).unwrap(), Layout::contiguous(12_000));
-        let transfer = Transfer::new().remote_layout(column.clone()).exclusive();
+        let transfer = TransferOptions::new().remote_layout(column.clone()).exclusive();
         let got = finish(a.get(vec![0; 12_000], &(&mapped).into(), &transfer)).buffer.into_vec();
         assert!(got == copied(&pattern(LONG, 1), &column, vec![0; 12_000], &packed));
         finish(a.put(vec![7; 12_000], &(&mapped).into(), &transfer.remote_id(0)));
@@ -76,7 +76,7 @@ fn the_plan_sieves_small_holes_only_and_a_put_only_if_it_is_exclusive() {
         let (a, b) = pair(device);
         let ((_board, region), buffer) = (shown(&b, &vec![0; 1 << 20]), KINDS[0](&a, &[0; LONG]));
         let remote = |count, len, stride| {
-            Transfer::new().remote_layout(Layout::strided(count, len, stride).unwrap())
+            TransferOptions::new().remote_layout(Layout::strided(count, len, stride).unwrap())
         };
         let halves = Layout::strided(20, 2000, 3000).unwrap();
         for (direction, transfer, expected) in [
@@ -115,8 +115,10 @@ fn a_concurrent_writers_bytes_in_the_holes_survive() {
             for (strategy, kind) in
                 STRATEGIES[..3].iter().flat_map(|it| KINDS.map(|kind| (*it, kind)))
             {
-                let transfer =
-                    using(strategy, Transfer::new().remote_layout(even.clone()).remote_id(0));
+                let transfer = using(
+                    strategy,
+                    TransferOptions::new().remote_layout(even.clone()).remote_id(0),
+                );
                 finish(a.put(kind(&a, &[0xff; 8 * BLOCKS]), &region, &transfer));
                 notice(&b);
             }

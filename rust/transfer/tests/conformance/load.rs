@@ -5,10 +5,10 @@ fn a_stalled_receiver_takes_only_its_budget_and_blocks_neither_ids_nor_acknowled
     on_every_device(|device| {
         let (a, b) = pair_with(device, |options| options.message_budget = 11_280);
         let sends: Vec<_> =
-            (0..100).map(|byte| a.start_send(1, vec![byte; 1000], Mode::Standard)).collect();
+            (0..100).map(|byte| a.start_send(1, vec![byte; 1000], SendMode::Standard)).collect();
         finish(a.notify(5));
         assert_eq!(notice(&b), (NoticeKind::RemotePut, 5));
-        let answered = b.start_send(2, vec![0; LONG], Mode::Synchronous);
+        let answered = b.start_send(2, vec![0; LONG], SendMode::Synchronous);
         a.receive(2, PATIENCE).unwrap();
         finish(answered);
         assert_eq!(sends.iter().filter(|send| send.test()).count(), 10);
@@ -44,9 +44,10 @@ fn two_peers_that_flood_each_other_both_finish() {
             for (end, (_, region)) in ends.iter().zip(&boards) {
                 scope.spawn(move || {
                     for n in 0..count {
-                        let mode = if n % 7 == 0 { Mode::Synchronous } else { Mode::Standard };
+                        let mode =
+                            if n % 7 == 0 { SendMode::Synchronous } else { SendMode::Standard };
                         end.start_send(n, message(n), mode).in_group(1).detach();
-                        end.put(message(n + 1), region, &Transfer::new().remote_id(n))
+                        end.put(message(n + 1), region, &TransferOptions::new().remote_id(n))
                             .in_group(1)
                             .detach();
                     }
@@ -100,7 +101,7 @@ fn one_worker_serves_64_peers_and_refuses_more_than_its_maximum() {
             "all the peers that it may have",
         );
         for (tag, end) in ends.iter().enumerate() {
-            end.start_send(tag as u64, pattern(9000, tag as u8), Mode::Standard).detach();
+            end.start_send(tag as u64, pattern(9000, tag as u8), SendMode::Standard).detach();
         }
         for _ in &ends {
             let message = hub.receive(ANY_TAG, PATIENCE).unwrap();

@@ -47,7 +47,7 @@ fn play(hub: &Worker, ends: &[(Peer, Peer); 2], steps: Vec<Step>) {
     let sent =
         |peer: &Peer, tag, len| (ends.iter().position(|(_, it)| it == peer).unwrap(), tag, len);
     let received = |request| {
-        let Completion { peer, tag, len, .. } = finish(request);
+        let Finished { peer, tag, len, .. } = finish(request);
         sent(&peer.unwrap(), tag, len)
     };
     for (number, step) in steps.into_iter().enumerate() {
@@ -55,7 +55,7 @@ fn play(hub: &Worker, ends: &[(Peer, Peer); 2], steps: Vec<Step>) {
             Step::Send { sender, tag, long } => {
                 let (message, (end, seen)) =
                     ((sender, tag, number as u64 + u64::from(long) * 5000), &ends[sender]);
-                end.start_send(tag, vec![0; message.2 as usize], Mode::Standard).detach();
+                end.start_send(tag, vec![0; message.2 as usize], SendMode::Standard).detach();
                 // The model knows the order of arrival only if each has arrived before the next leaves.
                 end.notify(0).detach();
                 notice(seen);

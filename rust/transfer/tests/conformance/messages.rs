@@ -9,7 +9,7 @@ fn a_message_of_any_length_crosses_between_any_memory_whichever_side_is_first() 
         {
             for len in [0, 4096, 4097, LONG] {
                 let bytes = pattern(len, index as u8);
-                let send = || a.start_send(5, from(&a, &bytes), Mode::Standard);
+                let send = || a.start_send(5, from(&a, &bytes), SendMode::Standard);
                 let early = (index % 2 == 0).then(send).inspect(|_| drop(b.peek(5, PATIENCE)));
                 let receive = b.start_receive(5, into(&b, &vec![0; len + 3]));
                 finish(early.unwrap_or_else(send));
@@ -29,9 +29,11 @@ fn a_short_standard_send_finishes_alone_and_the_others_wait_for_a_receive() {
     on_every_device(|device| {
         let (a, b) = pair(device);
         a.send(1, &[0; 4096]).unwrap();
-        for (tag, len, mode) in
-            [(2, 1, Mode::Synchronous), (3, LONG, Mode::Synchronous), (4, 4097, Mode::Standard)]
-        {
+        for (tag, len, mode) in [
+            (2, 1, SendMode::Synchronous),
+            (3, LONG, SendMode::Synchronous),
+            (4, 4097, SendMode::Standard),
+        ] {
             let send = a.start_send(tag, vec![0; len], mode);
             assert_eq!(b.peek(tag, PATIENCE).unwrap().unwrap().len, len as u64);
             assert_pending(&send);
@@ -39,7 +41,7 @@ fn a_short_standard_send_finishes_alone_and_the_others_wait_for_a_receive() {
             finish(send);
         }
         failure(
-            a.start_send(ANY_TAG, vec![], Mode::Standard),
+            a.start_send(ANY_TAG, vec![], SendMode::Standard),
             ErrorKind::InvalidArgument,
             "ANY_TAG",
         );
@@ -50,14 +52,14 @@ fn a_short_standard_send_finishes_alone_and_the_others_wait_for_a_receive() {
 fn a_buffered_send_returns_at_once_and_holds_its_space_until_it_has_left() {
     on_every_device(|device| {
         let (a, b) = pair(device);
-        let send = |tag, len| a.start_send(tag, pattern(len, tag as u8), Mode::Buffered);
+        let send = |tag, len| a.start_send(tag, pattern(len, tag as u8), SendMode::Buffered);
         failure(send(0, 1), ErrorKind::NoSpace, "no space is attached");
-        a.worker().attach(2 * LONG + 10).unwrap();
-        assert_eq!(a.worker().attach(1).unwrap_err().kind(), ErrorKind::WrongState);
+        a.worker().attach_send_space(2 * LONG + 10).unwrap();
+        assert_eq!(a.worker().attach_send_space(1).unwrap_err().kind(), ErrorKind::WrongState);
         let [first, second] = [1, 2].map(|tag| send(tag, LONG));
         assert!(first.test() && second.finish().unwrap().buffer.len() == LONG);
         failure(send(0, 11), ErrorKind::NoSpace, "10 free");
-        assert!(!a.worker().detach(Some(MOMENT)).unwrap());
+        assert!(!a.worker().detach_send_space(Some(MOMENT)).unwrap());
 
         assert!(b.receive(2, PATIENCE).unwrap().bytes == pattern(LONG, 2));
         eventually(|| send(3, LONG + 10).finish().ok());
@@ -66,8 +68,11 @@ fn a_buffered_send_returns_at_once_and_holds_its_space_until_it_has_left() {
         }
         eventually(|| send(4, 2 * LONG + 10).finish().ok());
         b.close().unwrap();
-        assert_eq!(a.worker().detach(PATIENCE).unwrap_err().kind(), ErrorKind::Connection);
-        a.worker().attach(1).unwrap();
+        assert_eq!(
+            a.worker().detach_send_space(PATIENCE).unwrap_err().kind(),
+            ErrorKind::Connection
+        );
+        a.worker().attach_send_space(1).unwrap();
     });
 }
 
@@ -78,7 +83,7 @@ fn wildcards_take_any_source_and_any_tag_and_nothing_overtakes() {
         let ends = [0; 2].map(|_| join(device, &worker(device, |_| {}), &hub));
         for (tag, len) in [LONG, 1, 5000, 0, LONG, 9].into_iter().enumerate() {
             ends.iter().for_each(|(end, _)| {
-                end.start_send(tag as u64, vec![1; len], Mode::Standard).detach()
+                end.start_send(tag as u64, vec![1; len], SendMode::Standard).detach()
             });
         }
         let mut next_tags = [0, 0];
@@ -97,7 +102,8 @@ fn a_peek_leaves_a_message_and_a_claim_keeps_it_from_others() {
     on_every_device(|device| {
         let (a, b) = pair(device);
         assert!(b.peek(ANY_TAG, NOW).unwrap().is_none());
-        let sends = [b"one", b"two"].map(|text| a.start_send(1, text.to_vec(), Mode::Synchronous));
+        let sends =
+            [b"one", b"two"].map(|text| a.start_send(1, text.to_vec(), SendMode::Synchronous));
         let seen = b.worker().peek(ANY_TAG, PATIENCE).unwrap().unwrap();
         let claim = b.claim(1, NOW).unwrap().unwrap();
         assert_eq!((claim.envelope(), seen.tag, seen.len), (&seen, 1, 3));
@@ -106,7 +112,7 @@ fn a_peek_leaves_a_message_and_a_claim_keeps_it_from_others() {
         assert_eq!(claim.receive().unwrap().bytes, b"one");
         sends.into_iter().for_each(|send| drop(finish(send)));
 
-        let unwanted = a.start_send(1, vec![0; LONG], Mode::Standard);
+        let unwanted = a.start_send(1, vec![0; LONG], SendMode::Standard);
         drop(b.claim(1, PATIENCE));
         finish(unwanted);
     });
@@ -117,7 +123,7 @@ fn a_message_too_long_fails_its_receive_gives_its_length_and_releases_its_sender
     on_every_device(|device| {
         let (a, b) = pair(device);
         for (kind, len) in [(2, 9), (0, LONG), (2, LONG)] {
-            let send = a.start_send(1, KINDS[kind](&a, &vec![1; len]), Mode::Synchronous);
+            let send = a.start_send(1, KINDS[kind](&a, &vec![1; len]), SendMode::Synchronous);
             let failed = failure(
                 b.start_receive(1, vec![0; 8]),
                 ErrorKind::Truncated,
@@ -125,7 +131,7 @@ fn a_message_too_long_fails_its_receive_gives_its_length_and_releases_its_sender
             );
             assert_eq!((failed.len, failed.buffer.into_vec()), (len as u64, vec![0; 8]));
             send.wait(PATIENCE).unwrap();
-            assert_eq!(send.details().report, Some(Report::TooLong));
+            assert_eq!(send.details().report, Some(PeerReport::TooLong));
         }
     });
 }
@@ -138,15 +144,15 @@ fn only_an_unmatched_receive_or_an_unposted_request_can_be_cancelled() {
         assert!(unmatched.cancel() && !unmatched.cancel());
         failure(unmatched, ErrorKind::Cancelled, "cancelled");
         let [posted, unposted, last] =
-            [1, 2, 3].map(|byte| a.start_send(1, vec![byte; 4000], Mode::Synchronous));
+            [1, 2, 3].map(|byte| a.start_send(1, vec![byte; 4000], SendMode::Synchronous));
         assert!(!posted.cancel() && unposted.cancel());
         assert_eq!([0; 2].map(|_| b.receive(1, PATIENCE).unwrap().bytes[0]), [1, 3]);
         finish(last);
 
         let (a, b) = manual_pair(device);
         let (board, region) = shown(&b, &[0; LONG]);
-        let [moving, waiting] =
-            [1, 2].map(|byte| a.put(vec![byte; LONG], &region, &Transfer::new().remote_id(1)));
+        let [moving, waiting] = [1, 2]
+            .map(|byte| a.put(vec![byte; LONG], &region, &TransferOptions::new().remote_id(1)));
         assert!(!moving.cancel() && waiting.cancel());
         finish(moving);
         notice(&b);

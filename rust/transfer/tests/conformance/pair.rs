@@ -98,13 +98,13 @@ pub(crate) const KINDS: [fn(&Peer, &[u8]) -> Buffer; 4] = [
 ];
 
 #[track_caller]
-pub(crate) fn finish(request: Request) -> Completion {
+pub(crate) fn finish(request: Request) -> Finished {
     request.wait(PATIENCE).unwrap();
     request.finish().unwrap()
 }
 
 #[track_caller]
-pub(crate) fn failure(request: Request, kind: ErrorKind, words: &str) -> Completion {
+pub(crate) fn failure(request: Request, kind: ErrorKind, words: &str) -> Finished {
     crate::fixture::assert_error(request.wait(PATIENCE), kind, words);
     request.finish().unwrap_err().completion
 }

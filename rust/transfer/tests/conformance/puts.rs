@@ -7,7 +7,7 @@ fn any_size_and_alignment_crosses_from_and_to_any_memory() {
         let (board, region) = shown(&b, &[0; LONG + 9]);
         for (seed, kind) in KINDS.into_iter().enumerate() {
             for len in [0, 1, 4097, LONG] {
-                let (bytes, at) = (pattern(len, seed as u8), Transfer::new().at(7));
+                let (bytes, at) = (pattern(len, seed as u8), TransferOptions::new().at(7));
                 assert_eq!(
                     finish(a.put(kind(&a, &bytes), &region, &at.clone().remote_id(1))).len,
                     len as u64
@@ -29,8 +29,8 @@ fn a_get_has_its_data_even_if_a_later_put_finishes_first() {
         let (a, b) = pair(device);
         let ((_source, from), (_sink, to)) = (shown(&b, &pattern(LONG, 1)), shown(&b, &[0]));
         for _ in 0..10 {
-            let get = a.get(vec![0; LONG], &from, &Transfer::new());
-            let put = a.put(vec![1], &to, &Transfer::new());
+            let get = a.get(vec![0; LONG], &from, &TransferOptions::new());
+            let put = a.put(vec![1], &to, &TransferOptions::new());
             assert!(finish(get).buffer.into_vec() == pattern(LONG, 1));
             finish(put);
         }
@@ -43,13 +43,17 @@ fn each_id_comes_once_and_says_what_is_done() {
         let (a, b) = pair(device);
         let (board, region) = shown(&b, &[0; LONG]);
         let longest = Id::new(&[9; 64]).unwrap();
-        let put = a.put(pattern(LONG, 1), &region, &Transfer::new().local_id(1).remote_id(longest));
+        let put = a.put(
+            pattern(LONG, 1),
+            &region,
+            &TransferOptions::new().local_id(1).remote_id(longest),
+        );
         assert_eq!(b.probe(PATIENCE).unwrap().unwrap().id, longest);
         assert!(board.to_vec() == pattern(LONG, 1));
         assert_eq!(notice(&a), (NoticeKind::LocalPut, 1));
-        assert_eq!(put.details().state, State::Succeeded);
+        assert_eq!(put.details().state, RequestState::Succeeded);
 
-        let get = a.get(vec![0; LONG], &region, &Transfer::new().local_id(3).remote_id(4));
+        let get = a.get(vec![0; LONG], &region, &TransferOptions::new().local_id(3).remote_id(4));
         assert_eq!(notice(&b), (NoticeKind::RemoteGet, 4));
         drop(board);
         assert_eq!(notice(&a), (NoticeKind::LocalGet, 3));
@@ -65,13 +69,13 @@ fn remote_ids_arrive_in_the_order_of_their_puts() {
         let (a, b) = pair(device);
         let (_board, region) = shown(&b, &[0; LONG]);
         let sparse =
-            Transfer::new().remote_layout(Layout::strided(1000, 8, 64).unwrap()).exclusive();
+            TransferOptions::new().remote_layout(Layout::strided(1000, 8, 64).unwrap()).exclusive();
         for id in 0..600 {
             match id % 50 {
-                0 => a.put(vec![1; LONG], &region, &Transfer::new().remote_id(id)),
+                0 => a.put(vec![1; LONG], &region, &TransferOptions::new().remote_id(id)),
                 1 => a.put(vec![1; 8000], &region, &sparse.clone().remote_id(id)),
                 2..25 => a.notify(id),
-                _ => a.put(vec![1], &region, &Transfer::new().remote_id(id)),
+                _ => a.put(vec![1], &region, &TransferOptions::new().remote_id(id)),
             }
             .detach();
         }
@@ -98,10 +102,11 @@ fn a_group_finishes_as_a_whole_and_gives_its_failure_once() {
     on_every_device(|device| {
         let (a, b) = pair(device);
         let ((_board, region), worker) = (shown(&b, &[0; LONG]), a.worker());
-        let puts = [0; 3].map(|_| a.put(vec![1; LONG], &region, &Transfer::new()).in_group(1));
+        let puts =
+            [0; 3].map(|_| a.put(vec![1; LONG], &region, &TransferOptions::new()).in_group(1));
         a.start_receive(0, vec![0]).in_group(1).in_group(2).detach();
         worker.wait_group(1, PATIENCE).unwrap();
-        assert!(puts.iter().all(|put| put.details().state == State::Succeeded));
+        assert!(puts.iter().all(|put| put.details().state == RequestState::Succeeded));
         assert!(!worker.test_group(2).unwrap());
         assert_eq!(worker.wait_group(2, Some(MOMENT)).unwrap_err().kind(), ErrorKind::TimedOut);
         b.send(0, b"too long").unwrap();
@@ -114,7 +119,7 @@ fn a_group_finishes_as_a_whole_and_gives_its_failure_once() {
 fn bad_arguments_fail_only_their_own_request_and_return_its_buffer() {
     on_every_device(|device| {
         let (a, b) = pair(device);
-        let ((_board, region), plain) = (shown(&b, &[0; 100]), Transfer::new());
+        let ((_board, region), plain) = (shown(&b, &[0; 100]), TransferOptions::new());
         let read_only =
             |peer: &Peer| peer.worker().domain().register(vec![5; 8], Access::REMOTE_READ).unwrap();
         let (sealed, backwards) = (read_only(&b), Layout::indexed([(8, 4), (0, 4)]).unwrap());
@@ -163,7 +168,7 @@ fn a_stale_descriptor_ends_the_connection_and_delivers_no_remote_id() {
     on_every_device(|device| {
         let (a, b) = pair(device);
         let region = shown(&b, &[0; 8]).1;
-        a.put(vec![1; 8], &region, &Transfer::new().remote_id(1)).detach();
+        a.put(vec![1; 8], &region, &TransferOptions::new().remote_id(1)).detach();
         failure(a.start_receive(0, vec![]), ErrorKind::Connection, "has ended");
         assert_eq!(b.probe(PATIENCE).unwrap_err().kind(), ErrorKind::Connection);
     });

@@ -56,7 +56,7 @@ fn a_bad_frame_ends_only_its_own_connection() {
     on_every_device(|device| {
         let own = worker(device, |options| options.message_budget = 5000);
         let (bystander, seen) = join(device, &worker(device, |_| {}), &own);
-        let others = seen.start_send(1, vec![0; 8], Mode::Synchronous);
+        let others = seen.start_send(1, vec![0; 8], SendMode::Synchronous);
         let (address, mut options) = (own.listen(device.any_port()).unwrap(), device.options());
         options.parameters.private_data = hello(1);
         for (bytes, words) in [
@@ -119,7 +119,7 @@ fn random_frames_end_only_their_own_connection() {
         options.parameters.private_data = hello(1);
         let (rounds, mut packets) = (count(8, 5000), 0);
         for round in 0..rounds {
-            let others = seen.start_send(9, vec![7; 8], Mode::Synchronous);
+            let others = seen.start_send(9, vec![7; 8], SendMode::Synchronous);
             let (stranger, peer) = std::thread::scope(|scope| {
                 let accepted = scope.spawn(|| own.accept(PATIENCE).unwrap().unwrap());
                 let stranger = Connection::prepare(address, &options).unwrap();
@@ -131,9 +131,9 @@ fn random_frames_end_only_their_own_connection() {
             });
             let (source, dice) = (stranger.blank(LONG, OPEN), &mut dice(round));
             let requests = [
-                peer.start_send(0, vec![0; 8], Mode::Synchronous),
-                peer.start_send(0, vec![0; LONG], Mode::Standard),
-                peer.start_send(0, shown(&peer, &[0; 5000]).0, Mode::Standard),
+                peer.start_send(0, vec![0; 8], SendMode::Synchronous),
+                peer.start_send(0, vec![0; LONG], SendMode::Standard),
+                peer.start_send(0, shown(&peer, &[0; 5000]).0, SendMode::Standard),
                 peer.start_receive(0, vec![0; LONG]),
                 peer.start_receive(1, shown(&peer, &[0; 5000]).0),
             ];

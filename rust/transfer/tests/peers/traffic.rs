@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use ferroverbs::cm::{Connection, EventKind};
 use ferroverbs::{ProtectionDomain, ReceiveRequest, RemoteAddress, SendRequest, Status};
-use ferroverbs_transfer::{Buffer, Error, ErrorKind, Mode, Peer, RemoteRegion, Slice, Transfer};
+use ferroverbs_transfer::{
+    Buffer, Error, ErrorKind, Peer, RemoteRegion, SendMode, Slice, TransferOptions,
+};
 
 use crate::fixture::*;
 
@@ -94,10 +96,10 @@ pub(crate) fn on_worker(peer: &Peer, gets: bool) -> u64 {
             };
             let mut requests = vec![
                 (peer.start_receive(1, vec![0; bytes.len()]), true),
-                (peer.start_send(1, message, Mode::Synchronous), false),
+                (peer.start_send(1, message, SendMode::Synchronous), false),
             ];
             if gets {
-                let (at, behind) = (|it| Transfer::new().at(it), BYTES.len() as u64);
+                let (at, behind) = (|it| TransferOptions::new().at(it), BYTES.len() as u64);
                 requests.push((peer.put(bytes.to_vec(), region, &at(behind)), false));
                 requests.push((peer.get(vec![0; bytes.len()], region, &at(offset)), true));
             }

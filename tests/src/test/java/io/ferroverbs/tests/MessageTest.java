@@ -101,7 +101,7 @@ class MessageTest {
       assertEquals(Details.State.AWAITING_PEER, details.getState());
       assertEquals(pair.toServer, details.getPeer());
       assertEquals(8, details.getTag());
-      assertEquals(3, details.getMessageBits());
+      assertTrue(details.hasMessage() && details.isOutstanding() && !details.holdsSpace());
       assertTrue(details.needsAcknowledgement());
       assertFalse(send.cancel());
       pair.toClient.receive(8);
@@ -116,15 +116,15 @@ class MessageTest {
       Request send = pair.request().setMemory(bytes);
       Executable buffered = () -> send.send(pair.toServer, 1, SendMode.BUFFERED).await();
       assertFails(Kind.NO_SPACE, "no space is attached", buffered);
-      pair.client.attach(LONG + 10);
+      pair.client.attachSendSpace(LONG + 10);
       assertDoesNotThrow(buffered);
       assertEquals(0, send.inspect().getSpaceOffset());
-      assertEquals(7, send.inspect().getMessageBits());
+      assertTrue(send.inspect().holdsSpace());
       Arrays.fill(bytes, (byte) 0);
       assertFails(Kind.NO_SPACE, "10 free", buffered);
-      assertFalse(pair.client.detach(BRIEFLY));
+      assertFalse(pair.client.detachSendSpace(BRIEFLY));
       Future<Message> received = inBackground(() -> pair.server.receive(1));
-      pair.client.detach();
+      pair.client.detachSendSpace();
       assertArrayEquals(pattern(LONG), received.get().getBytes());
     }
   }

@@ -138,7 +138,7 @@ class PutGetTest {
               second.getSpan(),
               second.getWantedStart(),
               second.getWantedEnd()));
-      assertTrue(second.isStaged() && second.getRequests() == 1);
+      assertTrue(second.isStaged() && second.getRequestCount() == 1);
       assertMentions("Sieve", plan);
       Predicate<Window> sieved = window -> window.getStrategy() == Strategy.SIEVE;
       assertTrue(request.explainPut(pair.toServer).windows().noneMatch(sieved));

@@ -183,7 +183,7 @@ class WorkerTest {
     try (Worker server = Worker.open(Workers.options(device).setProgressThread(true));
         Worker client = Worker.open(Workers.options(device).setTimeout(Duration.ofSeconds(3)))) {
       Peer peer = client.connect(server.listen(device.port(0)));
-      client.attach(LONG);
+      client.attachSendSpace(LONG);
       client.newRequest().setMemory(new byte[LONG]).send(peer, 1, SendMode.BUFFERED).await();
       assertFails(Kind.TIMED_OUT, "did not answer", peer::close);
     }

@@ -328,7 +328,7 @@ public final class Abi {
   public static final int ATTRIBUTE_ACCESS = 3;
   public static final int ATTRIBUTE_QUEUE_KEY = 4;
   public static final int ATTRIBUTE_PATH_MTU = 5;
-  public static final int ATTRIBUTE_DESTINATION = 6;
+  public static final int ATTRIBUTE_DESTINATION_QUEUE_PAIR = 6;
   public static final int ATTRIBUTE_RECEIVE_PSN = 7;
   public static final int ATTRIBUTE_SEND_PSN = 8;
   public static final int ATTRIBUTE_RESPONDER_RESOURCES = 9;
@@ -336,7 +336,7 @@ public final class Abi {
   public static final int ATTRIBUTE_MIN_RNR_TIMER = 11;
   public static final int ATTRIBUTE_TIMEOUT = 12;
   public static final int ATTRIBUTE_RETRY_COUNT = 13;
-  public static final int ATTRIBUTE_RNR_RETRY = 14;
+  public static final int ATTRIBUTE_RNR_RETRY_COUNT = 14;
   public static final int ATTRIBUTE_FIELDS = 15;
   public static final int PARAMETER_RESPONDER_RESOURCES = 0;
   public static final int PARAMETER_INITIATOR_DEPTH = 1;

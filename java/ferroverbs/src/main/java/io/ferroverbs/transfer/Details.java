@@ -135,9 +135,19 @@ public final class Details {
     return report == Abi.ANSWER_RECEIVED ? Report.RECEIVED : Report.TOO_LONG;
   }
 
-  /** Returns a sum: 1 if there is a message, 2 if it is not yet received, 4 if it holds space. */
-  public int getMessageBits() {
-    return (int) numbers[Abi.DETAIL_MESSAGE_BITS];
+  /** Tells whether it is a send, or a receive that has matched, and was not cancelled. */
+  public boolean hasMessage() {
+    return (numbers[Abi.DETAIL_MESSAGE_BITS] & 1) != 0;
+  }
+
+  /** Tells whether its message is still on its way. */
+  public boolean isOutstanding() {
+    return (numbers[Abi.DETAIL_MESSAGE_BITS] & 2) != 0;
+  }
+
+  /** Tells whether its message takes up attached space. */
+  public boolean holdsSpace() {
+    return (numbers[Abi.DETAIL_MESSAGE_BITS] & 4) != 0;
   }
 
   /** Returns where a buffered message lies in the attached space. */

@@ -8,7 +8,7 @@ public enum SendMode {
   STANDARD(Abi.MODE_STANDARD),
   /** Once a receive has matched it. */
   SYNCHRONOUS(Abi.MODE_SYNCHRONOUS),
-  /** At once, as it is copied into the space that {@link Worker#attach} set aside. */
+  /** At once, as it is copied into the space that {@link Worker#attachSendSpace} set aside. */
   BUFFERED(Abi.MODE_BUFFERED);
 
   final int code;

@@ -36,7 +36,7 @@ public final class Window {
   }
 
   /** Returns its work requests. A sieved put with holes takes as many again, to read first. */
-  public int getRequests() {
+  public int getRequestCount() {
     return (int) numbers[Abi.WINDOW_REQUESTS];
   }
 

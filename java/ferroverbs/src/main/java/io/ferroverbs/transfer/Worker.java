@@ -15,11 +15,11 @@ import java.time.Duration;
  *
  * <pre>{@code
  * try (Worker server = Worker.open()) {
- *   server.listen(new InetSocketAddress("127.0.0.1", 7471));
+ *   server.listen(address);
  *   Message message = server.receive(Worker.ANY_TAG);
  * }
- * try (Worker client = Worker.open()) {
- *   client.connect(new InetSocketAddress("127.0.0.1", 7471)).send(7, bytes);
+ * try (Worker client = Worker.open()) {    // in another process
+ *   client.connect(address).send(7, bytes);
  * }
  * }</pre>
  *
@@ -157,7 +157,7 @@ public final class Worker extends Source implements AutoCloseable {
   }
 
   /** Sets bytes aside for buffered sends. Each takes its own length until it has left. */
-  public void attach(long bytes) throws IOException {
+  public void attachSendSpace(long bytes) throws IOException {
     driver.locked(
         () -> {
           NativeWorkers.attach(driver.handle(), bytes);
@@ -166,12 +166,12 @@ public final class Worker extends Source implements AutoCloseable {
   }
 
   /** Waits until every buffered message has left, frees the space, and throws if one was lost. */
-  public void detach() throws IOException {
+  public void detachSendSpace() throws IOException {
     driver.await(Driver.FOREVER, this::tryDetach);
   }
 
-  /** As {@link #detach()}, and tells whether that was in time. If not, the space stays attached. */
-  public boolean detach(Duration timeout) throws IOException {
+  /** As {@link #detachSendSpace()}, and tells whether that was in time. If not, the space stays attached. */
+  public boolean detachSendSpace(Duration timeout) throws IOException {
     return driver.await(Driver.nanos(timeout), this::tryDetach) != null;
   }
 

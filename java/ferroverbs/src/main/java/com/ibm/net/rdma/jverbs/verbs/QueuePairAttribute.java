@@ -160,12 +160,12 @@ public final class QueuePairAttribute {
 
   /** Returns the number of the peer's queue pair. */
   public int getDestinationQueuePairNum() {
-    return (int) record[Abi.ATTRIBUTE_DESTINATION];
+    return (int) record[Abi.ATTRIBUTE_DESTINATION_QUEUE_PAIR];
   }
 
   /** Sets the number of the peer's queue pair. */
   public QueuePairAttribute setDestinationQueuePairNum(int number) {
-    return set(Abi.ATTRIBUTE_DESTINATION, "the number of the peer's queue pair", number);
+    return set(Abi.ATTRIBUTE_DESTINATION_QUEUE_PAIR, "the number of the peer's queue pair", number);
   }
 
   /** Returns the receive PSN. */
@@ -246,11 +246,11 @@ public final class QueuePairAttribute {
 
   /** Returns the RNR retry count. */
   public int getRnrRetryCount() {
-    return (int) record[Abi.ATTRIBUTE_RNR_RETRY];
+    return (int) record[Abi.ATTRIBUTE_RNR_RETRY_COUNT];
   }
 
   /** Sets the RNR retry count: how often to resend when the peer has no receive. 7 is no limit. */
   public QueuePairAttribute setRnrRetryCount(int n) {
-    return set(Abi.ATTRIBUTE_RNR_RETRY, "the RNR retry count", n);
+    return set(Abi.ATTRIBUTE_RNR_RETRY_COUNT, "the RNR retry count", n);
   }
 }
