@@ -170,7 +170,10 @@ public final class Worker extends Source implements AutoCloseable {
     driver.await(Driver.FOREVER, this::tryDetach);
   }
 
-  /** As {@link #detachSendSpace()}, and tells whether that was in time. If not, the space stays attached. */
+  /**
+   * As {@link #detachSendSpace()}, and tells whether that was in time. If not, the space stays
+   * attached.
+   */
   public boolean detachSendSpace(Duration timeout) throws IOException {
     return driver.await(Driver.nanos(timeout), this::tryDetach) != null;
   }
