@@ -128,7 +128,7 @@ impl Requester {
         if len > WORTH_WAITING {
             return None;
         } else if opcode == Opcode::Write
-            && self.acknowledged == self.requests.produced()
+            && (request.is_alone || self.acknowledged == self.requests.produced())
             && direct.contains(Access::REMOTE_WRITE)
             && let Some((_, target)) = self.windows.find(remote, len, Access::REMOTE_WRITE)
         {
