@@ -220,6 +220,10 @@ impl Requester {
                 header.flags |= PLACED;
             }
         }
+        // Its bytes went directly, and the ring then had no room to say so.
+        if !starting && request.moved == request.len {
+            header.flags |= PLACED;
+        }
         self.push(request, keys, header)
     }
 
