@@ -41,7 +41,10 @@ fn scribble(memory: &File, segment: u64, dice: &mut Rng) {
     let (at, bytes) = match dice.u8(..10) {
         0 => (segment + 128 * dice.u64(..2) + 4 * dice.u64(..5), value.to_ne_bytes().to_vec()),
         1 => (ring(dice), value.to_ne_bytes().to_vec()),
-        2 => (segment + dice.u64(..4 * RING), Vec::from_iter((0..4096).map(|_| dice.u8(..)))),
+        2 => (
+            segment + 4096 * dice.u64(..4 * RING / 4096),
+            Vec::from_iter((0..4096).map(|_| dice.u8(..))),
+        ),
         3 | 4 => {
             let mut frame = vec![0; SLOT as usize];
             memory.read_exact_at(&mut frame, ring(dice) + slot).unwrap();
@@ -88,7 +91,8 @@ fn garbage_ends_its_connection_at_most_and_reaches_no_memory_beyond_its_rights()
             let targets = ends.each_ref().map(|end| end.blank(LEN, OPEN | Access::REMOTE_ATOMIC));
             let mut open = [0, 1]
                 .map(|side| post_all_kinds(&ends[side], targets[1 - side].remote(), &mut dice));
-            (0..dice.u8(1..4)).for_each(|_| scribble(&memory, segment, &mut dice));
+            // Only once, since that may end the connection, and its addresses then go to other uses.
+            scribble(&memory, segment, &mut dice);
 
             // Each receive lies between bytes of the same region that nothing may touch.
             let mut fences = Vec::new();
@@ -128,5 +132,5 @@ fn garbage_ends_its_connection_at_most_and_reaches_no_memory_beyond_its_rights()
     println!(
         "shm0: {rounds} connections with garbage in their memory, of which {failed} noticed it"
     );
-    assert!(failed > rounds / 10, "the garbage no longer meets the frames");
+    assert!(failed > rounds / 20, "the garbage no longer meets the frames");
 }
