@@ -3,7 +3,6 @@
 use std::fmt::{Display, Write};
 use std::mem::offset_of;
 
-use ferroverbs::cm::EventKind;
 use ferroverbs::*;
 use ferroverbs_transfer::{
     self as transfer, CompletedBy, NoticeKind, Operation, PeerReport, RequestState, SendMode,
@@ -84,8 +83,8 @@ fn generate() -> String {
         "element": raw::Element { address: address, length: length, key: key }
         "receive": raw::ReceiveRequest { id: id, next: next, elements: elements, element_count: element_count }
         "send": raw::SendRequest {
-            id: id, next: next, elements: elements, element_count: element_count, opcode: opcode, flags: flags,
-            immediate: immediate, remote_address: target.memory.address, remote_key: target.memory.key,
+            opcode: opcode, flags: flags, immediate: immediate,
+            remote_address: target.memory.address, remote_key: target.memory.key,
             compare_or_add: target.atomic.compare_or_add, swap: target.atomic.swap, atomic_key: target.atomic.key,
             address_handle: target.datagram.address_handle, queue_pair: target.datagram.queue_pair,
             queue_key: target.datagram.queue_key, reserved: reserved
@@ -109,7 +108,7 @@ fn generate() -> String {
     }
     codes! {
         "opcode": Opcode, "completed": CompletionOpcode, "status": Status, "refusal": Refusal, "error": ErrorKind,
-        "event": EventKind, "async": AsyncEventKind, "state": QueuePairState, "type": QueuePairType,
+        "async": AsyncEventKind, "state": QueuePairState, "type": QueuePairType,
         "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu
     }
     flags! { "access": Access, "flag": SendFlags, "carries": CompletionFlags, "can": Capabilities, "paging": PagingOperations }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::courtesy::Courtesy;
 use super::finished::Room;
+use super::takeover::Takeover;
 use super::{Medium, QueuePair};
 use crate::lock::Lock;
 use crate::os::{Mailbox, Reactor};
@@ -17,6 +18,8 @@ use crate::{
 /// How many polls pass between looks for parked connections, when none is active and when some are.
 const LOOK_WHEN_IDLE: u32 = 64;
 const LOOK_WHEN_ACTIVE: u32 = 1024;
+/// How many polls pass between looks at the clock, for the takeover.
+const POLLS_PER_GLANCE: u32 = 128;
 /// After so many fruitless polls a connection is parked, if it slows down others: when its queue has no
 /// more active ones than the medium can scan, and when it has.
 const IDLE_IN_COMPANY: u32 = 4096;
@@ -173,7 +176,11 @@ impl CompletionQueue {
         let look = driver.polls & (interval - 1) == 0
             && self.members.load(Ordering::Relaxed) > driver.active.len();
         let give_way = driver.courtesy.is_due(empty, index.max(1), self.medium.polls_per_yield);
+        let glance = driver.polls.is_multiple_of(POLLS_PER_GLANCE);
         drop(driver);
+        if glance {
+            Takeover::get().run_if_due();
+        }
         if look {
             self.reactor.help();
         }

@@ -11,6 +11,7 @@ use super::completion_queue::{self, Channel};
 use super::faults::Script;
 use super::keys::KeyTable;
 use super::shared_queue::SharedQueue;
+use super::takeover::Takeover;
 use super::{Handle, MAX_MESSAGE, Rendezvous};
 use crate::error::During;
 use crate::memory::Memory;
@@ -73,12 +74,9 @@ impl Device {
             reliable_paging: PagingOperations::empty(),
             datagram_paging: PagingOperations::empty(),
         };
-        Ok(Self {
-            medium,
-            attributes,
-            events: Arc::clone(events),
-            reactor: Reactor::get().during("open device")?,
-        })
+        let reactor = Reactor::get().during("open device")?;
+        Takeover::prepare(reactor).during("open device")?;
+        Ok(Self { medium, attributes, events: Arc::clone(events), reactor })
     }
 }
 

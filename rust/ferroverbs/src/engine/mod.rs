@@ -30,6 +30,7 @@ mod send_queue;
 mod shared_queue;
 mod slots;
 mod span;
+mod takeover;
 
 use device::Domain;
 pub(crate) use device::{Device, MAX_READ_DEPTH, Medium};

@@ -4,23 +4,16 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use super::finished::Room;
 use super::queue_pair::State;
+use super::takeover::Takeover;
 use super::{QueuePair, TICK};
 use crate::Status;
-use crate::os::{Reactor, Watch};
-
-/// How long a polled connection may go undriven before the reactor takes it over.
-const TAKEOVER: Duration = Duration::from_millis(1);
-
-/// The connections that are polled. `None` while no takeover round is scheduled.
-static POLLED: Mutex<Option<Vec<Weak<QueuePair>>>> = Mutex::new(None);
+use crate::os::Watch;
 
 pub(super) struct Progress {
     parked: bool,
@@ -196,7 +189,7 @@ impl QueuePair {
         // Arming either queue must find it, to park it again.
         self.list(state);
         if !std::mem::replace(&mut state.progress.on_takeover_list, true) {
-            enlist(self.reactor, [self.me.clone()]);
+            Takeover::get().enlist([self.me.clone()]);
         }
     }
 
@@ -240,7 +233,7 @@ impl QueuePair {
     }
 
     /// Parks it unless somebody drove it since the last round. Returns whether it is still polled.
-    fn survives_takeover(self: Arc<Self>) -> bool {
+    pub(super) fn survives_takeover(self: Arc<Self>) -> bool {
         if self.driven.swap(false, Ordering::Relaxed) {
             return true;
         }
@@ -248,21 +241,5 @@ impl QueuePair {
         state.progress.on_takeover_list = false;
         self.park(&mut state);
         false
-    }
-}
-
-fn enlist(reactor: &'static Reactor, connections: impl IntoIterator<Item = Weak<QueuePair>>) {
-    let schedule = || {
-        reactor.after(TAKEOVER, move || take_over(reactor));
-        Vec::new()
-    };
-    POLLED.lock().get_or_insert_with(schedule).extend(connections);
-}
-
-fn take_over(reactor: &'static Reactor) {
-    let mut polled = POLLED.lock().take().unwrap_or_default();
-    polled.retain(|connection| connection.upgrade().is_some_and(QueuePair::survives_takeover));
-    if !polled.is_empty() {
-        enlist(reactor, polled);
     }
 }

@@ -1,12 +1,14 @@
 //! What the devices need from Linux: descriptors to wait on, mappings, and one background thread.
 
 mod acceptor;
+mod alarm;
 mod mailbox;
 mod mapping;
 mod reactor;
 mod signal;
 
 pub(crate) use acceptor::Acceptor;
+pub(crate) use alarm::Alarm;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
 pub(crate) use reactor::{Deadline, Reactor, Watch};
