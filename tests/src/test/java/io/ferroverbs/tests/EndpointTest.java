@@ -108,8 +108,10 @@ class EndpointTest {
       }
       if (completion.getStatus() == IBV_WC_SUCCESS && completion.getOpcode() == IBV_WC_RECV) {
         long value = memory.getBuffer().getLong();
-        if (value < 0) {
+        if (value == -1) {
           throw new IOException("a negative message");
+        } else if (value < 0) {
+          throw new LinkageError("a negative message");
         }
         receive.executeOrThrow();
         heard.add(value);
@@ -300,6 +302,11 @@ class EndpointTest {
   @Test
   void connectThrowsForAnAddressThatNoDeviceServes() throws Exception {
     try (Group group = new Group()) {
+      SocketAddress unknown = InetSocketAddress.createUnresolved("nowhere.invalid", 1);
+      assertFails(
+          VerbsException.Kind.CONNECTION,
+          "nowhere.invalid is unknown",
+          () -> group.createEndpoint().connect(unknown, PATIENCE));
       Recorder endpoint = group.createEndpoint(VerbsContext.open("shm0"));
       // shm0 looks only at this host's own addresses, so nothing is sent.
       assertMentions(
@@ -412,12 +419,16 @@ class EndpointTest {
   void aHandlerThatThrowsClosesOnlyItsOwnEndpoint() throws Exception {
     try (Group group = new Group();
         Logged log = new Logged()) {
-      List<Recorder> ends = converse(Device.shm0(), group);
-      ends.get(0).say(-1);
-      ends.get(1).assertHears("disconnected");
-      assertMentions("a negative message", ends.get(1).getFailure());
-      assertEquals(1, log.count("dispatchCqEvent threw"));
-      converse(Device.shm0(), group);
+      List<Recorder> bystanders = converse(Device.shm0(), group);
+      for (long poison : List.of(-1, -2)) {
+        List<Recorder> ends = converse(Device.shm0(), group);
+        ends.get(0).say(poison);
+        ends.get(1).assertHears("disconnected");
+        assertMentions("a negative message", ends.get(1).getFailure());
+      }
+      assertEquals(2, log.count("dispatchCqEvent threw"));
+      bystanders.get(0).say(1);
+      bystanders.get(1).assertHears(1L);
     }
   }
 }

@@ -30,7 +30,10 @@ final class Endpoints implements AutoCloseable {
   static final class Recorder extends RdmaActiveEndpoint {
     final BlockingQueue<WorkCompletion> completed = new LinkedBlockingQueue<>();
     final CountDownLatch disconnected = new CountDownLatch(1);
-    private volatile MemoryRegion memory;
+    volatile MemoryRegion memory;
+
+    /** Whether a failed completion makes its handler throw. */
+    volatile boolean isStrict;
 
     Recorder(RdmaActiveEndpointGroup<?> group, ConnectionId id) throws IOException {
       super(group, id);
@@ -48,8 +51,11 @@ final class Endpoints implements AutoCloseable {
     }
 
     @Override
-    public void dispatchCqEvent(WorkCompletion completion) {
+    public void dispatchCqEvent(WorkCompletion completion) throws IOException {
       completed.add(completion.clone());
+      if (isStrict) {
+        completion.check();
+      }
     }
 
     /** Checks that a number gets to the other end. */

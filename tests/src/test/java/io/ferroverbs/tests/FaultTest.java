@@ -4,6 +4,7 @@ import static com.ibm.net.rdma.jverbs.cm.ConnectionEvent.EventType.RDMA_CM_EVENT
 import static com.ibm.net.rdma.jverbs.verbs.WorkCompletion.Status.IBV_WC_REM_OP_ERR;
 import static com.ibm.net.rdma.jverbs.verbs.WorkCompletion.Status.IBV_WC_SUCCESS;
 import static com.ibm.net.rdma.jverbs.verbs.WorkCompletion.Status.IBV_WC_WR_FLUSH_ERR;
+import static io.ferroverbs.tests.Fixtures.PATIENCE;
 import static io.ferroverbs.tests.Fixtures.assertFails;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
 import static io.ferroverbs.tests.Fixtures.expect;
@@ -11,7 +12,10 @@ import static io.ferroverbs.tests.Fixtures.pattern;
 import static io.ferroverbs.tests.Fixtures.sendOf;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.ibm.net.rdma.jverbs.cm.ConnectionEventException;
 import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
 import com.ibm.net.rdma.jverbs.verbs.FaultInjector;
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
@@ -23,6 +27,7 @@ import io.ferroverbs.transfer.Worker;
 import io.ferroverbs.transfer.WorkerOptions;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.net.SocketAddress;
 import java.time.Duration;
 
 class FaultTest {
@@ -69,6 +74,26 @@ class FaultTest {
       expect(pair.client.events, RDMA_CM_EVENT_DISCONNECTED);
       expect(pair.server.events, RDMA_CM_EVENT_DISCONNECTED);
       assertEquals(IBV_WC_WR_FLUSH_ERR, pair.server.outcome().getStatus());
+    }
+  }
+
+  @OnEveryDevice
+  void aRejectedEndpointLearnsTheCauseAndFreesItsMemory(Device device) throws Exception {
+    if (refuses(device)) {
+      return;
+    }
+    try (Endpoints endpoints = new Endpoints(device)) {
+      FaultInjector faults =
+          endpoints.connect(PATIENCE).get(0).getProtectionDomain().getFaultInjector();
+      SocketAddress address = endpoints.server().getConnectionId().getSourceAddress();
+      // The flush of its receive races the event.
+      for (int round = 0; round < 100; round++) {
+        Endpoints.Recorder client = endpoints.group.createEndpoint(device.context());
+        client.isStrict = true;
+        faults.rejectConnection();
+        assertThrows(ConnectionEventException.class, () -> client.connect(address, PATIENCE));
+        assertTrue(client.memory.isClosed());
+      }
     }
   }
 

@@ -50,7 +50,7 @@ final class ConnectionThread {
         // Only a close stops this thread, whatever a hook did to it.
         Thread.interrupted();
         deliver(channel.getConnectionEvent(-1));
-      } catch (IOException | RuntimeException | Error failure) {
+      } catch (Throwable failure) {
         if (!channel.isClosed()) {
           Log.LOGGER.log(Level.ERROR, "a connection event was not handled", failure);
         }

@@ -79,9 +79,11 @@ final class DispatchedQueue {
   private static void deliver(RdmaActiveEndpoint endpoint, WorkCompletion completion) {
     try {
       endpoint.dispatchCqEvent(completion);
-    } catch (IOException | RuntimeException | AssertionError failure) {
-      // A handler that posts again fails when another thread has just closed its endpoint.
-      if (!endpoint.isClosed()) {
+    } catch (Throwable failure) {
+      // A handler that posts again fails when another thread has just closed its endpoint. And a
+      // failed attempt to connect flushes, ahead of the event that names its cause.
+      boolean isFlushed = completion.getStatus() == WorkCompletion.Status.IBV_WC_WR_FLUSH_ERR;
+      if (!endpoint.isClosed() && !(isFlushed && endpoint.isConnecting())) {
         Log.LOGGER.log(
             Level.WARNING, "an endpoint is closed because dispatchCqEvent threw", failure);
         endpoint.fail(failure instanceof IOException cause ? cause : new IOException(failure));

@@ -62,19 +62,20 @@ public class RdmaActiveEndpointGroup<C extends RdmaActiveEndpoint> extends RdmaE
 
   /**
    * Deals the endpoints out to the threads in turn. A subclass may instead choose with {@link
-   * #getSharedQueue}, or return a queue of its own. That gets a further thread, which takes over
-   * the queue's channel, or polls if there is none.
+   * #reserveCompletionQueue}, or return a queue of its own. That gets a further thread, which takes
+   * over the queue's channel, or polls if there is none.
    */
   @Override
   protected CompletionQueue getCompletionQueue(C endpoint) throws IOException {
-    return getSharedQueue(endpoint, Math.floorMod(turn.getAndIncrement(), threadCount));
+    return reserveCompletionQueue(endpoint, Math.floorMod(turn.getAndIncrement(), threadCount));
   }
 
   /**
    * Returns a queue of one completion thread, counted from 0, and keeps room in it for the
    * endpoint.
    */
-  protected final CompletionQueue getSharedQueue(C endpoint, int thread) throws IOException {
+  protected final CompletionQueue reserveCompletionQueue(C endpoint, int thread)
+      throws IOException {
     Checks.within("the thread", thread, 0, threadCount - 1);
     VerbsContext device = endpoint.getConnectionId().getVerbsContext();
     int entries = completionsOf(endpoint);

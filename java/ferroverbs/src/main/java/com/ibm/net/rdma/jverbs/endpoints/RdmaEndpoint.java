@@ -19,6 +19,7 @@ import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Log;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
+import java.net.InetSocketAddress;
 import java.net.SocketAddress;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
@@ -89,11 +90,11 @@ public class RdmaEndpoint implements AutoCloseable {
   protected void onDisconnected() {}
 
   /**
-   * Resolves the destination and connects to it. Any failure closes the endpoint, so retry with a
-   * new one.
+   * Resolves the destination and connects to it. Any failure closes the endpoint, through {@link
+   * #close} once {@link #init} has begun, so retry with a new one.
    *
    * @param timeout the milliseconds for all of that, or zero or less for no limit
-   * @throws ConnectionEventException if the peer is unknown, unreachable or refuses
+   * @throws ConnectionEventException if the peer is unreachable or refuses
    */
   public void connect(SocketAddress destination, int timeout) throws IOException {
     Checks.given("the destination", destination);
@@ -106,6 +107,11 @@ public class RdmaEndpoint implements AutoCloseable {
         System.nanoTime() + (timeout > 0 ? TimeUnit.MILLISECONDS.toNanos(timeout) : Long.MAX_VALUE);
     boolean done = false;
     try {
+      if (destination instanceof InetSocketAddress address && address.isUnresolved()) {
+        String detail = "the host " + address.getHostString() + " is unknown";
+        throw new VerbsException(
+            VerbsException.Kind.CONNECTION, "connect", Abi.EINVAL, detail, null);
+      }
       id.resolveAddress(null, destination, timeout > 0 ? timeout : -1);
       await(ConnectionEvent.EventType.RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
       id.resolveRoute(timeout > 0 ? timeout : -1);
@@ -114,8 +120,10 @@ public class RdmaEndpoint implements AutoCloseable {
       await(ConnectionEvent.EventType.RDMA_CM_EVENT_ESTABLISHED, deadline);
       done = true;
     } finally {
-      if (!done) {
+      if (!done && queuePair == null) {
         release();
+      } else if (!done) {
+        closeQuietly();
       }
     }
   }
@@ -260,6 +268,10 @@ public class RdmaEndpoint implements AutoCloseable {
           "use endpoint", "it has no device yet. Do this in init(), or after connecting");
     }
     return part;
+  }
+
+  boolean isConnecting() {
+    return phase.get() == Phase.NEW;
   }
 
   /** Tells whether the connection is up. */
