@@ -115,3 +115,36 @@ impl Offers {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prop_oneof;
+
+    use super::*;
+    use crate::os::sealed_file;
+
+    const LEN: u64 = 4096;
+
+    fn number() -> impl proptest::strategy::Strategy<Value = u64> {
+        prop_oneof![0..16_u64, 0..2 * LEN, u64::MAX - 2 * LEN..]
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_offer_leads_outside_its_file(
+            [address, len, offset, wanted] in [number(), number(), number(), number()],
+            access in 0..16_u32,
+        ) {
+            let file = sealed_file("offered", SHARED_HEADER + LEN as usize).unwrap();
+            rustix::io::write(&file, LIVE.as_bytes()).unwrap();
+            let mut windows = Windows::default();
+            let opened = windows.open(Offer { address, len, key: 1, access }, &file);
+            assert_eq!(opened.is_ok(), len <= LEN);
+            let at = RemoteAddress { address: address.wrapping_add(offset), key: 1 };
+            if let Some((_, span)) = windows.find(at, wanted as usize, Access::REMOTE_WRITE) {
+                assert!(offset + wanted <= LEN);
+                span.copy_from(Span::of(&mut vec![1; span.len()])).unwrap();
+            }
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! `shm0`'s ring, under every order that the memory model allows.
+//! `shm0`'s ring, under the orders that the memory model allows with up to three preemptions.
 
 mod engine;
 #[allow(dead_code, reason = "the model needs only a part of it")]

@@ -21,12 +21,14 @@ import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.PollCQMethod;
 import com.ibm.net.rdma.jverbs.verbs.PostSendMethod;
 import com.ibm.net.rdma.jverbs.verbs.RefusedRequestException;
+import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.Callable;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicReference;
 
@@ -68,9 +70,43 @@ class CloseRaceTest {
       isOver = true;
       closer.get();
     }
+    assertTrue(overlaps > 0 || !Soak.IS_ON, "no call ever met a close");
     Soak.report(
         "%s: post, poll, wait and deregister each raced a close %d times; %d calls began before the close returned and failed by it"
             .formatted(device, rounds, overlaps));
+  }
+
+  /** This breaks the rule of one thread at a time, so the calls' own outcomes mean nothing. */
+  @OnEveryDevice
+  void executionsOfOneCallThatRaceEachOtherAndItsFreeHarmNoOtherCall(Device device)
+      throws Exception {
+    try (Pair pair = new Pair(device);
+        Pair bystanders = new Pair(device);
+        Logged logged = new Logged("panicked")) {
+      SendWorkRequest write =
+          remote(IBV_WR_RDMA_WRITE, pair.server.blank(8, OPEN), whole(pair.client.blank(8, LOCAL)));
+      PollCQMethod poll = pair.client.queue.pollCQ(completions(4), 4);
+      for (int round = 0; round < Soak.count(20, 2000); round++) {
+        PostSendMethod post = pair.client.prepare(write, write);
+        CountDownLatch started = new CountDownLatch(2);
+        Callable<?> execute =
+            () -> {
+              for (started.countDown(); post.isValid(); Thread.yield()) {
+                post.executeAndPoll(poll);
+              }
+              return null;
+            };
+        List<Future<?>> racers = List.of(inBackground(execute), inBackground(execute));
+        started.await();
+        post.free();
+        // These calls would get the freed one's memory, if that were handed on under the racers.
+        bystanders.exchange();
+        for (Future<?> racer : racers) {
+          racer.get();
+        }
+      }
+      assertEquals(List.of(), logged.records);
+    }
   }
 
   private void play(End client, End server) throws Exception {

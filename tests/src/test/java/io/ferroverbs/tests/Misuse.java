@@ -138,12 +138,11 @@ final class Misuse {
         device, count, refused.get(), succeeded.size(), methods);
   }
 
-  private static boolean isDocumented(Executable call, Throwable thrown) {
+  private static boolean isDocumented(Throwable thrown) {
     return thrown instanceof VerbsException && !thrown.getMessage().contains("call native code")
         || thrown instanceof IllegalArgumentException
         || thrown instanceof IllegalStateException
-        || thrown instanceof InterruptedIOException
-        || thrown instanceof IndexOutOfBoundsException && call.getName().equals("getSge");
+        || thrown instanceof InterruptedIOException;
   }
 
   private final class Caller extends Thread {
@@ -240,7 +239,7 @@ final class Misuse {
       } catch (InvocationTargetException failed) {
         refused.incrementAndGet();
         result = failed.getCause();
-        if (!isDocumented(call, failed.getCause())) {
+        if (!isDocumented(failed.getCause())) {
           faults.put(call.toString(), failed.getCause());
         }
       } catch (ReflectiveOperationException impossible) {

@@ -73,6 +73,12 @@ public final class Handle {
     return closed;
   }
 
+  public void requireOpen(String verb, String what) throws VerbsException {
+    if (closed) {
+      throw Checks.closed(verb, what);
+    }
+  }
+
   /** Synchronized, so that the loser of a race also returns only after the release. */
   public synchronized void close() {
     closed = true;

@@ -53,9 +53,7 @@ public final class CompletionQueue implements AutoCloseable {
   }
 
   private void requireOpen(String verb) throws VerbsException {
-    if (isClosed()) {
-      throw Checks.closed(verb, "the completion queue");
-    }
+    handle.requireOpen(verb, "the completion queue");
   }
 
   /** Returns the channel, or null if it has none. */

@@ -53,9 +53,7 @@ public final class ProtectionDomain implements AutoCloseable {
     if (buffer.isReadOnly() && (access & WRITABLE) != 0) {
       throw new IllegalArgumentException("the buffer is read-only, but the access allows writing");
     }
-    if (isClosed()) {
-      throw Checks.closed("register memory", "the protection domain");
-    }
+    handle.requireOpen("register memory", "the protection domain");
     return new RegisterMemoryRegionMethod(this, buffer, access);
   }
 

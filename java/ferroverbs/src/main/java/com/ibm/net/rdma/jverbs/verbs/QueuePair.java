@@ -112,9 +112,7 @@ public final class QueuePair implements AutoCloseable {
   }
 
   private void requireOpen(String verb) throws VerbsException {
-    if (isClosed()) {
-      throw Checks.closed(verb, "the queue pair");
-    }
+    handle.requireOpen(verb, "the queue pair");
   }
 
   /**

@@ -1,7 +1,6 @@
 package com.ibm.net.rdma.jverbs.verbs;
 
 import io.ferroverbs.internal.Abi;
-import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.NativeQueues;
 import java.io.IOException;
@@ -23,9 +22,7 @@ public final class SharedReceiveQueue implements AutoCloseable {
   /** Copies a list of receives into a call that posts them. */
   public PostReceiveMethod preparePostReceive(List<ReceiveWorkRequest> requests)
       throws IOException {
-    if (isClosed()) {
-      throw Checks.closed("prepare receives", "the shared receive queue");
-    }
+    handle.requireOpen("prepare receives", "the shared receive queue");
     return new PostReceiveMethod(this, requests);
   }
 

@@ -32,7 +32,7 @@ public abstract class WorkRequest {
 
   /** Returns one element. */
   public ScatterGatherElement getSge(int index) {
-    return elements.get(index);
+    return elements.get(Checks.within("the element's position", index, 0, elements.size() - 1));
   }
 
   /** Returns the number of elements. */
