@@ -166,10 +166,7 @@ final class Perf extends TwoEnded {
         try {
           serveRun(listener);
         } catch (IOException failure) {
-          if (!persistent || listener.isClosed()) {
-            throw failure;
-          }
-          report(failure);
+          reportOrThrow(failure, listener);
         }
       } while (persistent);
     }

@@ -37,7 +37,7 @@ final class PerfClient extends PerfLink {
   }
 
   Measurement measure(Progress progress) throws IOException {
-    Trial.Greeting server = Trial.Greeting.decode(peer(), getPeerPrivateData());
+    Greeting server = Greeting.decode(peer(), getPeerPrivateData());
     boolean reads = trial.operation() == Trial.Operation.READ;
     requests =
         prepareList(
@@ -51,7 +51,7 @@ final class PerfClient extends PerfLink {
     runFor(trial.warmUp(), progress);
     Measurement measurement = runFor(trial.time(), progress);
     if (!reads) {
-      incoming.put(0, new byte[trial.size()]);
+      clearInbox();
       complete(prepareList(1, IBV_WR_RDMA_READ, inbox, trial.size(), server.inbox()));
     }
     if (!incoming.equals(outgoing)) {

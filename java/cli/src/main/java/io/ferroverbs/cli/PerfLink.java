@@ -25,16 +25,25 @@ abstract class PerfLink extends Link {
   /** Allocates for a trial, and returns the greeting for the peer. */
   final byte[] setUp(Trial chosen) throws IOException {
     trial = chosen;
+    patience = patience.plus(trial.overrun());
     outbox = allocate(trial.size());
     inbox = allocate(trial.size());
     outgoing = outbox.getBuffer();
     incoming = inbox.getBuffer();
     byte[] pattern = new byte[PATTERN_LENGTH];
     new Random(trial.size()).nextBytes(pattern);
-    for (int at = 0; at < trial.size(); at += PATTERN_LENGTH) {
-      outgoing.put(at, pattern, 0, Math.min(PATTERN_LENGTH, trial.size() - at));
+    fill(outgoing, pattern);
+    return new Greeting(trial, remote(outbox), remote(inbox)).encode();
+  }
+
+  final void clearInbox() {
+    fill(incoming, new byte[PATTERN_LENGTH]);
+  }
+
+  private void fill(ByteBuffer box, byte[] pattern) {
+    for (int at = 0; at < trial.size(); at += pattern.length) {
+      box.put(at, pattern, 0, Math.min(pattern.length, trial.size() - at));
     }
-    return new Trial.Greeting(trial, remote(outbox), remote(inbox)).encode();
   }
 
   private static Remote remote(MemoryRegion region) {

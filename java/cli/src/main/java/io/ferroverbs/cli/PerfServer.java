@@ -7,7 +7,7 @@ import java.io.IOException;
 
 /** The answering end of a trial. An empty message ends it. */
 final class PerfServer extends PerfLink {
-  private Trial.Greeting client;
+  private Greeting client;
   private IOException refusal;
   private PostReceiveMethod receives;
   private long round;
@@ -19,10 +19,10 @@ final class PerfServer extends PerfLink {
   @Override
   byte[] prepare() throws IOException {
     try {
-      client = Trial.Greeting.decode(peer(), getPeerPrivateData());
+      client = Greeting.decode(peer(), getPeerPrivateData());
     } catch (IOException unreadable) {
       refusal = unreadable;
-      return Trial.Greeting.refusal();
+      return Greeting.refusal();
     }
     byte[] greeting = setUp(client.trial());
     // Two lists may be on their way, and a third lets an answer go ahead of the next receives.

@@ -2,6 +2,7 @@ package io.ferroverbs.cli;
 
 import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -84,8 +85,12 @@ final class Ping extends TwoEnded {
     try (Links<PingLink> links = new Links<>(namedDevice(), timeout, PingLink::new)) {
       RdmaServerEndpoint<PingLink> listener = listen(links, own);
       while (persistent) {
-        PingLink link = listener.accept();
-        new Thread(() -> answerOrReport(link)).start();
+        try {
+          PingLink link = listener.accept();
+          new Thread(() -> answerOrReport(link, listener)).start();
+        } catch (IOException failure) {
+          reportOrThrow(failure, listener);
+        }
       }
       PingLink only = listener.accept();
       listener.close();
@@ -93,9 +98,14 @@ final class Ping extends TwoEnded {
     }
   }
 
-  private void answerOrReport(PingLink link) {
+  private void answerOrReport(PingLink link, RdmaServerEndpoint<?> listener) {
     try {
-      answer(link);
+      try {
+        answer(link);
+      } catch (UncheckedIOException noOutput) {
+        report(noOutput);
+        listener.close();
+      }
     } catch (IOException failure) {
       report(failure);
     }

@@ -1,10 +1,7 @@
 package io.ferroverbs.cli;
 
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode;
-import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.Locale;
 
 /**
@@ -20,11 +17,14 @@ record Trial(
   /** The server posts half as many receives again, and a default queue pair takes 400. */
   static final int MOST_DEPTH = 256;
 
-  private static final int MAGIC = 0x46_56_50_46;
-  private static final byte VERSION = 1;
-  private static final int HEADER = Integer.BYTES + 1;
-  private static final int BYTES =
-      HEADER + 3 + 3 * Integer.BYTES + 2 * (Long.BYTES + Integer.BYTES);
+  /** Several lists cross whatever the time asked for, so large requests get shorter ones. */
+  private static final int MOST_LIST_BYTES = 64 << 20;
+
+  /** Three lists for the warm-up, three for the measurement, and the read that checks the data. */
+  private static final int LISTS_BEYOND_TIME = 7;
+
+  /** About gigabit Ethernet. */
+  private static final long SLOW_BYTES_PER_MILLISECOND = 100_000;
 
   enum Operation {
     SEND(Opcode.IBV_WR_SEND),
@@ -53,60 +53,6 @@ record Trial(
     }
   }
 
-  /** What each end passes as private data: the trial, and where its own memory is. */
-  record Greeting(Trial trial, Link.Remote outbox, Link.Remote inbox) {
-    /** The answer to what could not be read, from which the client learns the version. */
-    static byte[] refusal() {
-      return ByteBuffer.allocate(HEADER).putInt(MAGIC).put(VERSION).array();
-    }
-
-    byte[] encode() {
-      return ByteBuffer.allocate(BYTES)
-          .put(refusal())
-          .put((byte) trial.operation.ordinal())
-          .put((byte) trial.metric.ordinal())
-          .put((byte) (trial.isLast ? 1 : 0))
-          .putInt(trial.size)
-          .putInt(trial.depth)
-          .putInt((int) trial.time.toMillis())
-          .putLong(outbox.address())
-          .putInt(outbox.key())
-          .putLong(inbox.address())
-          .putInt(inbox.key())
-          .array();
-    }
-
-    static Greeting decode(String peer, byte[] privateData) throws IOException {
-      // Adapters pad private data with zeroes, so what is missing reads the same everywhere.
-      ByteBuffer bytes = ByteBuffer.wrap(Arrays.copyOf(privateData, BYTES));
-      if (bytes.getInt() != MAGIC) {
-        throw new IOException(peer + " is not ferroverbs perf");
-      }
-      byte version = bytes.get();
-      if (version != VERSION) {
-        throw new IOException(
-            peer + " speaks version " + version + " of perf's protocol, and this end " + VERSION);
-      }
-      try {
-        Operation operation = Operation.values()[bytes.get()];
-        Metric metric = Metric.values()[bytes.get()];
-        boolean isLast = bytes.get() != 0;
-        return new Greeting(
-            new Trial(
-                operation,
-                metric,
-                bytes.getInt(),
-                bytes.getInt(),
-                Duration.ofMillis(bytes.getInt()),
-                isLast),
-            new Link.Remote(bytes.getLong(), bytes.getInt()),
-            new Link.Remote(bytes.getLong(), bytes.getInt()));
-      } catch (IndexOutOfBoundsException | IllegalArgumentException nonsense) {
-        throw new IOException(peer + " names no valid trial: " + nonsense.getMessage(), nonsense);
-      }
-    }
-  }
-
   Trial {
     if (size < 1 || size > MOST_SIZE) {
       throw new IllegalArgumentException("the size " + size + " is not from 1 byte to 1 GiB");
@@ -118,7 +64,13 @@ record Trial(
 
   /** Returns how many requests are posted together. Two such lists are in flight. */
   int batch() {
-    return metric == Metric.LATENCY ? 1 : depth / 2;
+    return metric == Metric.LATENCY ? 1 : Math.max(1, Math.min(depth / 2, MOST_LIST_BYTES / size));
+  }
+
+  /** Returns how long a slow link may need for what is posted regardless of the clock. */
+  Duration overrun() {
+    return Duration.ofMillis(
+        (long) LISTS_BEYOND_TIME * batch() * size / SLOW_BYTES_PER_MILLISECOND);
   }
 
   /** Returns how long the client runs before it measures, so that the JVM has compiled the loop. */

@@ -95,4 +95,12 @@ abstract class TwoEnded extends Subcommand {
     print(new Listening(Address.format(listener.getConnectionId().getSourceAddress())));
     return listener;
   }
+
+  /** A persistent server outlasts any one client's failure. */
+  final void reportOrThrow(IOException failure, RdmaServerEndpoint<?> listener) throws IOException {
+    if (!persistent || listener.isClosed()) {
+      throw failure;
+    }
+    report(failure);
+  }
 }
