@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -26,10 +27,15 @@ pub(crate) trait Resource: Any + Send + Sync {
 }
 
 /// What `with` reads, without a lock.
-#[derive(Default)]
 struct Slot {
     door: Door,
     object: AtomicPtr<()>,
+}
+
+impl Slot {
+    const fn chunk() -> [Self; CHUNK] {
+        [const { Self { door: Door::new(), object: AtomicPtr::new(null_mut()) } }; CHUNK]
+    }
 }
 
 struct Owners {
@@ -38,6 +44,8 @@ struct Owners {
     free: Vec<i64>,
 }
 
+/// Most programs need no more than these, which are one load nearer than the others.
+static FIRST_SLOTS: [Slot; CHUNK] = Slot::chunk();
 static SLOTS: [OnceLock<Box<[Slot; CHUNK]>>; (1 << INDEX_BITS) / CHUNK] =
     [const { OnceLock::new() }; (1 << INDEX_BITS) / CHUNK];
 static OWNERS: Mutex<Owners> = Mutex::new(Owners { objects: Vec::new(), free: Vec::new() });
@@ -54,7 +62,8 @@ fn kind(handle: i64) -> u8 {
 
 #[inline]
 fn slot(handle: i64) -> Option<&'static Slot> {
-    Some(&SLOTS[index(handle) / CHUNK].get()?[index(handle) % CHUNK])
+    let index = index(handle);
+    FIRST_SLOTS.get(index).or_else(|| Some(&SLOTS[index / CHUNK].get()?[index % CHUNK]))
 }
 
 fn open_slot(handle: i64) -> Option<&'static Slot> {
@@ -73,10 +82,10 @@ pub(crate) fn insert<T: Resource>(object: T) -> Result<i64> {
         }
     };
     let handle = generation << 32 | i64::from(T::KIND) << INDEX_BITS | index as i64;
-    let chunk =
-        SLOTS[index / CHUNK].get_or_init(|| Box::new(std::array::from_fn(|_| Slot::default())));
-    chunk[index % CHUNK].object.store(Arc::as_ptr(&object).cast_mut().cast(), Relaxed);
-    chunk[index % CHUNK].door.open(handle);
+    let new_slot = || &SLOTS[index / CHUNK].get_or_init(|| Box::new(Slot::chunk()))[index % CHUNK];
+    let slot = slot(handle).unwrap_or_else(new_slot);
+    slot.object.store(Arc::as_ptr(&object).cast_mut().cast(), Relaxed);
+    slot.door.open(handle);
     owners.objects[index] = Some(object);
     Ok(handle)
 }

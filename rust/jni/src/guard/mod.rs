@@ -19,6 +19,13 @@ pub(crate) use protocol::Door;
 use protocol::{Announcement, Guard};
 use rustix::thread::{MembarrierCommand, membarrier};
 
+impl Door {
+    /// It is here because the model's atomics cannot be constants.
+    pub(crate) const fn new() -> Self {
+        Self(primitives::AtomicI64::new(protocol::NONE))
+    }
+}
+
 /// One thread's, and another's after that has ended.
 #[repr(align(128))]
 struct Seat {

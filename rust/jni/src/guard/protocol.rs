@@ -9,11 +9,11 @@ use std::sync::atomic::compiler_fence;
 
 use super::primitives::{AtomicI64, fence, yield_now};
 
-const NONE: i64 = 0;
+pub(super) const NONE: i64 = 0;
 
 /// Admits the calls with one handle.
 #[derive(Default)]
-pub(crate) struct Door(AtomicI64);
+pub(crate) struct Door(pub(super) AtomicI64);
 
 impl Door {
     pub(crate) fn open(&self, handle: i64) {

@@ -57,13 +57,17 @@ fn fail(error: ferroverbs::Error) -> i32 {
     fail_with(|| error.into())
 }
 
+/// Turns a panic into a failure. If `call` is more than one call of a function, its arguments go
+/// through memory.
+#[inline(always)]
+pub(super) fn catch<T: From<i32>>(call: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(call))
+        .unwrap_or_else(|payload| fail_with(move || Failure::from_panic(&*payload)).into())
+}
+
 #[inline(always)]
 fn run<T: Resource>(handle: i64, call: impl FnOnce(&T) -> i32) -> i32 {
-    match catch_unwind(AssertUnwindSafe(|| handles::with(handle, call))) {
-        Ok(Some(result)) => result,
-        Ok(None) => fail_with(|| Failure::Closed(T::NAME)),
-        Err(payload) => fail_with(move || Failure::from_panic(&*payload)),
-    }
+    handles::with(handle, call).unwrap_or_else(|| fail_with(|| Failure::Closed(T::NAME)))
 }
 
 fn refused(index: usize, reason: u32) -> i32 {
@@ -77,7 +81,7 @@ fn outcome(posted: Result<(), Stopped>) -> i32 {
 
 /// # Safety
 /// `list` is as the module describes, and of this `kind`.
-#[inline(always)]
+#[inline(never)]
 unsafe fn post(kind: i32, queue: i64, list: i64) -> i32 {
     // SAFETY: the caller's promise.
     unsafe {
@@ -99,7 +103,7 @@ unsafe fn post(kind: i32, queue: i64, list: i64) -> i32 {
 
 /// # Safety
 /// `completions` is as the module describes, with room for `most`.
-#[inline(always)]
+#[inline(never)]
 unsafe fn poll(queue: i64, completions: i64, most: i32) -> i32 {
     // SAFETY: the caller's promise, and any bits are a completion.
     let into = unsafe {
@@ -119,7 +123,7 @@ impl FastPathNativeInterface for FastPathAPI {
         list: i64,
     ) -> i32 {
         // SAFETY: see above.
-        unsafe { post(kind, queue, list) }
+        catch(|| unsafe { post(kind, queue, list) })
     }
 
     fn poll<'local>(
@@ -130,7 +134,7 @@ impl FastPathNativeInterface for FastPathAPI {
         most: i32,
     ) -> i32 {
         // SAFETY: see above.
-        unsafe { poll(queue, completions, most) }
+        catch(|| unsafe { poll(queue, completions, most) })
     }
 
     fn post_and_poll<'local>(
@@ -145,8 +149,8 @@ impl FastPathNativeInterface for FastPathAPI {
     ) -> i64 {
         // SAFETY: see above.
         unsafe {
-            match post(kind, queue, list) {
-                0 => (poll(completion_queue, completions, most) as u32).into(),
+            match catch(|| post(kind, queue, list)) {
+                0 => (catch(|| poll(completion_queue, completions, most)) as u32).into(),
                 stopped => i64::from(stopped) << 32,
             }
         }
@@ -159,7 +163,7 @@ impl FastPathNativeInterface for FastPathAPI {
         solicited_only: bool,
     ) -> i32 {
         let when = if solicited_only { Notify::Solicited } else { Notify::Next };
-        run(queue, |it: &CompletionQueue| it.arm(when).map_or_else(fail, |()| 0))
+        catch(|| run(queue, |it: &CompletionQueue| it.arm(when).map_or_else(fail, |()| 0)))
     }
 }
 

@@ -4,14 +4,13 @@
 //! asked for, and uses only under the lock that it holds now.
 #![allow(unsafe_code)]
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use ferroverbs_transfer::Peer;
 use jni::EnvUnowned;
 use jni::objects::JClass;
 
-use super::fast_path::{FAILED, fail_with};
+use super::fast_path::{FAILED, catch, fail_with};
 use crate::bindings::io::ferroverbs::internal::{FastTransfersAPI, FastTransfersNativeInterface};
 use crate::failure::{Failure, Result};
 use crate::transfer::{HeldWorker, Order, Reporter, on, on_source};
@@ -20,8 +19,7 @@ const QUIET: i32 = FAILED - 1;
 
 #[inline]
 fn run<T: From<i32>>(call: impl FnOnce() -> Result<T>) -> T {
-    catch_unwind(AssertUnwindSafe(|| call().unwrap_or_else(|cause| fail_with(|| cause).into())))
-        .unwrap_or_else(|payload| fail_with(|| Failure::from_panic(&*payload)).into())
+    catch(|| call().unwrap_or_else(|cause| fail_with(|| cause).into()))
 }
 
 impl FastTransfersNativeInterface for FastTransfersAPI {
