@@ -15,7 +15,7 @@ use crate::failure::{Failure, Result};
 use crate::guard::{self, Door, wait_for_users};
 
 const INDEX_BITS: u32 = 24;
-const CHUNK: usize = 4096;
+const CHUNK: usize = 1024;
 /// The bit of a kind that allows `with`, and makes `release` wait for it.
 pub(crate) const GUARDED: u8 = 0x80;
 
@@ -32,23 +32,36 @@ struct Slot {
     object: AtomicPtr<()>,
 }
 
-impl Slot {
-    const fn chunk() -> [Self; CHUNK] {
-        [const { Self { door: Door::new(), object: AtomicPtr::new(null_mut()) } }; CHUNK]
+type Owner = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
+
+/// A door opens and shuts only under its owner's lock. Those lie apart, so as not to slow `with` down.
+struct Chunk {
+    slots: [Slot; CHUNK],
+    owners: [Owner; CHUNK],
+}
+
+impl Chunk {
+    const fn new() -> Self {
+        Self {
+            slots: [const { Slot { door: Door::new(), object: AtomicPtr::new(null_mut()) } };
+                CHUNK],
+            owners: [const { Mutex::new(None) }; CHUNK],
+        }
     }
 }
 
-struct Owners {
-    objects: Vec<Option<Arc<dyn Any + Send + Sync>>>,
-    /// The last handle of each free index.
+struct Indices {
+    /// How many have ever been used.
+    used: usize,
+    /// The last handle of each free one.
     free: Vec<i64>,
 }
 
-/// Most programs need no more than these, which are one load nearer than the others.
-static FIRST_SLOTS: [Slot; CHUNK] = Slot::chunk();
-static SLOTS: [OnceLock<Box<[Slot; CHUNK]>>; (1 << INDEX_BITS) / CHUNK] =
+/// Most programs need no more than this, which is one load nearer than the others.
+static FIRST_CHUNK: Chunk = Chunk::new();
+static CHUNKS: [OnceLock<Box<Chunk>>; (1 << INDEX_BITS) / CHUNK] =
     [const { OnceLock::new() }; (1 << INDEX_BITS) / CHUNK];
-static OWNERS: Mutex<Owners> = Mutex::new(Owners { objects: Vec::new(), free: Vec::new() });
+static INDICES: Mutex<Indices> = Mutex::new(Indices { used: 0, free: Vec::new() });
 
 #[inline]
 fn index(handle: i64) -> usize {
@@ -61,40 +74,49 @@ fn kind(handle: i64) -> u8 {
 }
 
 #[inline]
-fn slot(handle: i64) -> Option<&'static Slot> {
+fn place(handle: i64) -> Option<(&'static Slot, &'static Owner)> {
     let index = index(handle);
-    FIRST_SLOTS.get(index).or_else(|| Some(&SLOTS[index / CHUNK].get()?[index % CHUNK]))
+    let chunk = if index < CHUNK { &FIRST_CHUNK } else { CHUNKS[index / CHUNK].get()? };
+    Some((&chunk.slots[index % CHUNK], &chunk.owners[index % CHUNK]))
 }
 
-fn open_slot(handle: i64) -> Option<&'static Slot> {
-    slot(handle).filter(|slot| slot.door.admits(handle))
+/// Returns a generation and an index that has its chunk.
+fn take_index() -> Result<(i64, usize)> {
+    let mut indices = INDICES.lock();
+    let index = indices.used;
+    if let Some(last) = indices.free.pop() {
+        return Ok(((last >> 32) + 1, self::index(last)));
+    } else if index >= CHUNK {
+        let chunk = CHUNKS.get(index / CHUNK).ok_or(Failure::TooManyHandles)?;
+        chunk.get_or_init(|| Box::new(Chunk::new()));
+    }
+    indices.used += 1;
+    Ok((0, index))
 }
 
 pub(crate) fn insert<T: Resource>(object: T) -> Result<i64> {
-    let object = Arc::new(object);
-    let mut owners = OWNERS.lock();
-    let (generation, index) = match owners.free.pop() {
-        Some(last) => ((last >> 32) + 1, index(last)),
-        None if owners.objects.len() == 1 << INDEX_BITS => return Err(Failure::TooManyHandles),
-        None => {
-            owners.objects.push(None);
-            (0, owners.objects.len() - 1)
-        }
-    };
+    let (object, (generation, index)) = (Arc::new(object), take_index()?);
     let handle = generation << 32 | i64::from(T::KIND) << INDEX_BITS | index as i64;
-    let new_slot = || &SLOTS[index / CHUNK].get_or_init(|| Box::new(Slot::chunk()))[index % CHUNK];
-    let slot = slot(handle).unwrap_or_else(new_slot);
+    let (slot, owner) = place(handle).ok_or(Failure::TooManyHandles)?;
+    let mut owner = owner.lock();
     slot.object.store(Arc::as_ptr(&object).cast_mut().cast(), Relaxed);
     slot.door.open(handle);
-    owners.objects[index] = Some(object);
+    *owner = Some(object);
     Ok(handle)
 }
 
 /// A counted reference, which may be held while blocking.
+#[inline]
 pub(crate) fn get<T: Resource>(handle: i64) -> Result<Arc<T>> {
-    let owners = OWNERS.lock();
-    let object = open_slot(handle).and_then(|_| owners.objects[index(handle)].clone());
-    object.and_then(|object| object.downcast().ok()).ok_or(Failure::Closed(T::NAME))
+    let find = || {
+        let (slot, owner) = place(handle)?;
+        let owner = owner.lock();
+        slot.door.admits(handle).then(|| owner.clone())??.downcast().ok()
+    };
+    match find() {
+        Some(object) => Ok(object),
+        None => Err(Failure::Closed(T::NAME)),
+    }
 }
 
 /// As `get`, where zero means none.
@@ -106,7 +128,7 @@ pub(crate) fn get_optional<T: Resource>(handle: i64) -> Result<Option<Arc<T>>> {
 #[inline(always)]
 pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> Option<R> {
     const { assert!(T::KIND & GUARDED != 0) };
-    let slot = slot(handle).filter(|_| kind(handle) == T::KIND)?;
+    let (slot, _) = place(handle).filter(|_| kind(handle) == T::KIND)?;
     let _guard = guard::enter(&slot.door, handle)?;
     let object = slot.object.load(Relaxed);
     // SAFETY: the handle was open after it was announced, so `release` keeps the object, and its
@@ -116,15 +138,15 @@ pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> O
 
 /// Closes a handle, if it is open. The object is dropped here unless a counted reference remains.
 pub(crate) fn release(handle: i64) {
-    let mut owners = OWNERS.lock();
-    let Some(slot) = open_slot(handle) else { return };
+    let Some((slot, owner)) = place(handle) else { return };
+    let mut owner = owner.lock();
+    let Some(object) = owner.take_if(|_| slot.door.admits(handle)) else { return };
     slot.door.shut();
-    let object = owners.objects[index(handle)].take();
-    drop(owners);
+    drop(owner);
     if kind(handle) & GUARDED != 0 {
         wait_for_users(handle);
     }
-    OWNERS.lock().free.push(handle);
+    INDICES.lock().free.push(handle);
     drop(object);
 }
 
@@ -156,6 +178,19 @@ mod tests {
         assert!(with(stale, |_: &Watched| ()).is_none() && get::<Watched>(stale).is_err());
         assert!(with(fresh, |_: &Watched| ()).is_some());
         assert!(get::<crate::resources::Domain>(fresh).is_err());
+        Ok(())
+    }
+
+    #[test]
+    fn handles_beyond_the_first_chunk_each_reach_their_own_object() -> Result<()> {
+        let flags = Vec::from_iter((0..3 * CHUNK).map(|_| Arc::<AtomicBool>::default()));
+        let handles = flags.iter().map(|flag| insert(Watched(Arc::clone(flag))));
+        for (handle, flag) in Result::<Vec<_>>::from_iter(handles)?.into_iter().zip(&flags) {
+            assert_eq!(with(handle, |it: &Watched| Arc::ptr_eq(&it.0, flag)), Some(true));
+            assert!(Arc::ptr_eq(&get::<Watched>(handle)?.0, flag));
+            release(handle);
+            assert!(flag.load(Relaxed));
+        }
         Ok(())
     }
 

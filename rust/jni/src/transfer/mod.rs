@@ -44,7 +44,7 @@ pub(crate) struct Windows(pub(crate) Mutex<Box<dyn Iterator<Item = Window> + Sen
 /// Runs a call that does not block on a worker or a peer.
 #[inline]
 pub(crate) fn on<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> Result<R>) -> Result<R> {
-    handles::with(handle, call).unwrap_or(Err(Failure::Closed("worker")))
+    handles::with(handle, call).unwrap_or_else(|| Err(Failure::Closed("worker")))
 }
 
 /// As `on`, for what can come from one peer or, if that is zero, from any.

@@ -60,6 +60,10 @@ final class OpenRequests {
     }
   }
 
+  boolean isEmpty() {
+    return free == bySlot.length;
+  }
+
   boolean hasDue() {
     return !due.isEmpty();
   }

@@ -115,7 +115,10 @@ public abstract sealed class Source permits Worker, Peer {
     Driver driver = driver();
     driver.lock.lock();
     try {
-      driver.collect();
+      // Filling makes progress too, but takes no outcomes.
+      if (into.length == 0 || !driver.requests.isEmpty()) {
+        driver.collect();
+      }
       return fill(into);
     } finally {
       driver.release();
