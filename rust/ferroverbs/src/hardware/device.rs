@@ -18,6 +18,7 @@ use crate::{
 };
 
 const OPEN: &str = "open device";
+const SOFT_IWARP_VENDOR: u32 = 0x62_6d74;
 
 /// Runs `visit` on the adapters. There are none if the library or the kernel's support is missing.
 fn with_devices<T>(visit: impl FnOnce(&[*mut sys::ibv_device]) -> T) -> T {
@@ -57,6 +58,7 @@ pub(crate) fn device_names() -> Vec<String> {
 pub(crate) struct Device {
     context: Native<sys::ibv_context>,
     attributes: DeviceAttributes,
+    _placeholder: Option<CompletionQueue>,
 }
 
 impl Device {
@@ -64,6 +66,9 @@ impl Device {
         // Connection ids come with librdmacm's context, and work only with resources made on that.
         let context = manager::context_named(name).map_or_else(|| open_alone(name), Ok)?;
         let attributes = query(&context)?;
+        let placeholder = (attributes.vendor == SOFT_IWARP_VENDOR)
+            .then(|| cover_refused_offset(&context))
+            .transpose()?;
         // SAFETY: the context, and so its descriptor, stays open for good.
         let descriptor = unsafe { Descriptor::new(OPEN, (*context.get()).async_fd)? };
         let (source, events) = (Native(context.0), Arc::clone(events));
@@ -73,7 +78,7 @@ impl Device {
         Reactor::get()
             .and_then(|reactor| reactor.watch_until_broken(Arc::new(descriptor), forward))
             .during(OPEN)?;
-        Ok(Self { context, attributes })
+        Ok(Self { context, attributes, _placeholder: placeholder })
     }
 }
 
@@ -86,6 +91,13 @@ fn open_alone(name: &str) -> Result<Native<sys::ibv_context>> {
     opened.map_err(|error| {
         error.about(name).with_remedy("Check that this user may open /dev/infiniband/uverbs*")
     })
+}
+
+/// Soft-iWARP's library refuses a queue whose mapping starts at 576 KiB, an offset that it takes for
+/// "none". The kernel gives out the lowest free one, so a first queue of 1 MiB keeps all others from it.
+fn cover_refused_offset(context: &Native<sys::ibv_context>) -> Result<CompletionQueue> {
+    const ENTRY_BYTES: u32 = 32;
+    CompletionQueue::new(context, ResourceId::next(), (1 << 20) / ENTRY_BYTES, None, 0)
 }
 
 fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {

@@ -54,10 +54,8 @@ impl QueuePair {
             max_recv_sge: plan.limits.receive_elements.max(least_receive),
             max_inline_data: plan.limits.inline_bytes,
         };
-        // SAFETY: the domain and the queues exist, on the id's device if there is an id. `errno` is
-        // this thread's.
-        let mut create = || unsafe {
-            *libc::__errno_location() = 0;
+        // SAFETY: the domain and the queues exist, on the id's device if there is an id.
+        let created = unsafe {
             match id {
                 None => Native::new(CREATE, sys::ibv_create_qp(domain.native.get(), &mut wanted)),
                 Some(id) => id.with(|id| {
@@ -66,13 +64,6 @@ impl QueuePair {
                 }),
             }
         };
-        let mut created = create();
-        // Soft-iWARP's library fails, with no error number, when a queue's mapping happens to get the
-        // offset that it takes for "none". One more mapping moves the queue along.
-        if created.as_ref().is_err_and(|error| error.errno() == 0) {
-            let _spacer = provider::Domain::create_shared_queue(domain, plan.id, 1, 1);
-            created = create();
-        }
         let explain = |error: Error| match error.errno() {
             libc::EINVAL => error.with_remedy(SMALLER),
             _ => explain_pinning(error),

@@ -53,6 +53,16 @@ fn every_completion_vector_can_be_chosen_and_no_other() {
     });
 }
 
+/// On Soft-iWARP each takes one page, so together they try every offset in a mebibyte.
+#[test]
+fn many_small_queues_can_exist_at_once() {
+    on_every_device(|device| {
+        let create = |_| device.context.create_completion_queue(CompletionQueueOptions::new(1));
+        let queues: Vec<_> = (0..256).map(create).collect();
+        assert_eq!(queues.iter().position(Result::is_err), None);
+    });
+}
+
 #[test]
 fn parents_may_be_dropped_before_their_children() {
     on_every_device(|device| {
