@@ -21,7 +21,9 @@ fn main() -> Outcome {
     let server = std::thread::spawn(move || serve(&listener));
 
     let mut client = Connection::prepare(address, &ConnectionOptions::default())?;
-    let mut memory = client.domain.allocate(4096, Access::LOCAL_WRITE)?.into_slice();
+    // An iWARP adapter reads only into memory that peers may write.
+    let mut memory =
+        client.domain.allocate(4096, Access::LOCAL_WRITE | Access::REMOTE_WRITE)?.into_slice();
     client.queue_pair.post_receive(ReceiveRequest::new(memory.split_to(12)))?;
     client.establish()?;
 

@@ -66,6 +66,17 @@ macro_rules! post {
 
 post!(raw::SendRequest, raw::ReceiveRequest);
 
+impl QueuePair {
+    /// As dropping it, and returns whether the device has let go of its requests' memory.
+    pub(crate) fn destroy(self) -> bool {
+        match self {
+            #[cfg(feature = "hardware")]
+            Self::Adapter(mut queue) => queue.destroy(),
+            Self::Other(_) => true,
+        }
+    }
+}
+
 impl CompletionQueue {
     #[inline(always)]
     pub(crate) fn poll(&self, into: &mut [raw::Completion]) -> crate::Result<usize> {

@@ -41,6 +41,7 @@ mod hardware;
 mod lock;
 mod memory;
 mod os;
+mod portability;
 mod provider;
 mod queue_pair;
 pub mod raw;
@@ -57,7 +58,8 @@ pub use completion::{
 };
 pub use device::{
     AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, Context, DeviceAttributes, Gid,
-    LinkLayer, Mtu, PagingOperations, PortAttributes, PortState, Transport, device_names,
+    GidEntry, GidType, LinkLayer, Mtu, PagingOperations, PortAttributes, PortState, Transport,
+    device_names,
 };
 pub use domain::ProtectionDomain;
 pub use error::{Error, ErrorKind, Result};

@@ -16,7 +16,7 @@ use crate::memory::Memory;
 use crate::os::{self, Lease};
 use crate::raw::{self, Stopped};
 use crate::{
-    Access, AddressVector, Context, DeviceAttributes, Fault, Gid, Notify, PortAttributes,
+    Access, AddressVector, Context, DeviceAttributes, Fault, Gid, GidType, Notify, PortAttributes,
     QueueLimits, QueuePairAttributes, QueuePairType, ResourceId, Result,
     SharedReceiveQueueAttributes,
 };
@@ -35,6 +35,15 @@ pub(crate) trait Device: Send + Sync {
         vector: u32,
     ) -> Result<Box<dyn CompletionQueue>>;
 
+    /// The type and the interface of a GID.
+    fn describe_gid(&self, _port: u8, _index: u32) -> (Option<GidType>, Option<String>) {
+        (None, None)
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        os::host_addresses().iter().map(|it| it.address).collect()
+    }
+
     /// Has its asynchronous events come while the result lasts, even with no resource open.
     fn watch_events(&self) -> Result<Option<Lease>> {
         Ok(None)
@@ -48,7 +57,7 @@ pub(crate) trait Device: Send + Sync {
 
 pub(crate) trait Domain: Any + Send + Sync {
     /// # Safety
-    /// `memory` stays valid for `access`, and its file open, until the result is dropped.
+    /// `memory` stays valid for `access`, and its file open, until the result is deregistered.
     unsafe fn register(&self, memory: &Memory, access: Access) -> Result<Box<dyn Region>>;
     fn create_queue_pair(&self, plan: &QueuePairPlan<'_>) -> Result<Box<dyn QueuePair>>;
     fn create_shared_queue(
@@ -65,10 +74,14 @@ pub(crate) trait Domain: Any + Send + Sync {
     }
 }
 
-/// Once it is dropped, the device no longer touches the memory.
 pub(crate) trait Region: Send + Sync {
     /// The local key and the remote key.
     fn keys(&self) -> (u32, u32);
+
+    /// Unless this fails, the device no longer touches the memory.
+    fn deregister(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) trait AddressHandle: Send + Sync {
@@ -127,6 +140,11 @@ pub(crate) struct QueuePairPlan<'a> {
     )]
     pub(crate) kind: QueuePairType,
     pub(crate) limits: QueueLimits,
+    /// How few inline bytes will do, if the driver refuses those of `limits`.
+    #[cfg_attr(not(feature = "hardware"), expect(dead_code, reason = "only drivers hide a limit"))]
+    pub(crate) least_inline_bytes: u32,
+    #[cfg_attr(not(feature = "hardware"), expect(dead_code, reason = "only `mlx5` does that"))]
+    pub(crate) may_copy_in_polls: bool,
     pub(crate) signal_all: bool,
     pub(crate) send_queue: &'a dyn CompletionQueue,
     pub(crate) receive_queue: &'a dyn CompletionQueue,

@@ -12,7 +12,7 @@ pub use crate::memory::{is_mapped_file, read_mapped, write_mapped};
 pub use crate::os::defer;
 use crate::{Opcode, Refusal, RemoteAddress};
 #[doc(hidden)]
-pub use crate::{device::EventWatch, os::unload};
+pub use crate::{device::EventWatch, os::unload, portability::warn_of_private_sink};
 
 /// One contiguous piece of local memory (`ibv_sge`).
 #[derive(Clone, Copy, Debug, Default)]

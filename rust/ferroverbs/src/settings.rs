@@ -38,7 +38,7 @@ pub fn set(name: &str, value: &str) -> Result<()> {
 }
 
 /// The device that every connection id uses unless code names another.
-pub(crate) fn device() -> Option<String> {
+pub fn device() -> Option<String> {
     text(DEVICE)
 }
 

@@ -43,5 +43,14 @@ pub use segment::{AtomicRequest, ReadRequest, Segment, Tagged, Terminate};
 /// The most payload that a frame is given: with its head, within the 64,768 bytes that MPA allows.
 pub const MAX_PAYLOAD: usize = 63 * 1024;
 
+/// The most payload with which any frame fits a TCP segment of this size (RFC 5044, section 4.5).
+pub fn payload_within(tcp_segment: usize) -> usize {
+    const UNTAGGED_HEADER: usize = 18;
+    /// The RFC's least.
+    const SMALLEST_ULPDU: usize = 128;
+    let ulpdu = tcp_segment.saturating_sub(6 + tcp_segment % 4).max(SMALLEST_ULPDU);
+    (ulpdu - UNTAGGED_HEADER).min(MAX_PAYLOAD)
+}
+
 /// The longest frame that a peer can describe, from its length field to its CRC.
 pub const MAX_FRAME: usize = layout::frame_len(u16::MAX as usize);

@@ -69,6 +69,7 @@ pub mod internal {
         pub NativeDevices => "io.ferroverbs.internal.NativeDevices",
         native_methods_error_policy = crate::failure::Throw,
         native_methods {
+            static fn addresses(device: JString) -> JString[],
             static fn attributes(device: JString) -> jlong[],
             static fn firmware(device: JString) -> JString,
             static fn names() -> JString[],
@@ -76,9 +77,13 @@ pub mod internal {
             static fn open(name: JString) -> JString,
             static fn open_events(device: JString) -> jlong,
             static fn query_gid(device: JString, port: jint, index: jint) -> jbyte[],
+            static fn query_gid_interface(device: JString, port: jint, index: jint) -> JString,
+            static fn query_gid_type(device: JString, port: jint, index: jint) -> jint,
             static fn query_port(device: JString, port: jint) -> jlong[],
             /// Fills a notice and returns its text, or returns null.
             static fn take_event(channel: jlong, notice: jlong[]) -> JString,
+            /// Logs, once, that an iWARP adapter would reject a read into memory without remote write access.
+            static fn warn_of_private_sink(device: JString),
         },
     }
 
@@ -193,8 +198,9 @@ pub mod internal {
             static fn next_log_line(turn: jlong) -> JString[],
             /// Ends the turn of whoever takes the log's lines, and returns the next turn.
             static fn pass_log() -> jlong,
-            /// Closes a handle of any kind, once no call on the fast path uses it.
-            static fn release(handle: jlong),
+            /// Closes a handle of any kind, once no call on the fast path uses it. False means that an adapter
+            /// has failed to deregister a region, and may go on using its memory.
+            static fn release(handle: jlong) -> jboolean,
             /// Starts to collect log lines, and returns the native library's version.
             static fn start() -> JString,
             /// Throws the cause of this thread's last failure on the fast path.
@@ -229,7 +235,12 @@ pub mod internal {
             static fn address(peer: jlong) -> JString,
             static fn attach(worker: jlong, bytes: jlong),
             static fn connect(worker: jlong, address: JString, nanos: jlong, exchange: jlong),
+            /// With a domain of zero, the worker chooses its device.
             static fn create(domain: jlong, tuning: jlong[]) -> jlong,
+            /// Keeps a worker on its device from now on, and names that. Null means that it is closed.
+            static fn device(worker: jlong) -> JString,
+            /// Returns a new handle for the domain of a worker that was given none, or zero if it is closed.
+            static fn domain(worker: jlong) -> jlong,
             /// Returns the version of the table of peers that is to have this one, or zero once closed.
             static fn enrol(worker: jlong, key: jlong) -> jlong,
             /// Returns the failure that ended the connection, or zero.

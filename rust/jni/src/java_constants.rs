@@ -119,7 +119,7 @@ fn generate() -> String {
     codes! {
         "opcode": Opcode, "completed": CompletionOpcode, "status": Status, "refusal": Refusal, "error": ErrorKind,
         "async": AsyncEventKind, "state": QueuePairState, "type": QueuePairType,
-        "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu
+        "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu, "gid": GidType
     }
     flags! { "access": Access, "flag": SendFlags, "carries": CompletionFlags, "can": Capabilities, "paging": PagingOperations }
     flags! { "asked": transfer::RequestFlags }
@@ -143,6 +143,7 @@ fn generate() -> String {
     class.int("exchange", "tokens", exchange::TOKENS);
     class.int("started", "sent", exchange::SENT);
     class.int("started", "finished", exchange::FINISHED);
+    class.constant("long", "limits", "up to", format_args!("{}L", QueueLimits::up_to(0)));
     class.int("", "nap nanos", NAP.as_nanos());
     class.int("", "peer index bits", PeerKey::INDEX_BITS);
     class.int("", "most id bytes", transfer::Id::MAX_LEN);
@@ -166,6 +167,7 @@ fn generate() -> String {
         ("EIO", Errno::IO),
         ("EBADF", Errno::BADF),
         ("ENOMEM", Errno::NOMEM),
+        ("ENOTCONN", Errno::NOTCONN),
         ("EOPNOTSUPP", Errno::OPNOTSUPP),
         ("ETIMEDOUT", Errno::TIMEDOUT),
     ] {

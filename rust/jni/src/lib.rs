@@ -8,7 +8,6 @@
 #[rustfmt::skip]
 mod bindings;
 mod convert;
-mod environment;
 mod failure;
 mod guard;
 mod handles;

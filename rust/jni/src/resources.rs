@@ -82,32 +82,40 @@ impl Ranges {
 }
 
 pub(crate) struct Region {
+    // Declared first, so that no inline copy is under way once the memory goes.
+    listing: Listing,
     pub(crate) region: MemoryRegion,
+}
+
+/// A region's entry in its domain's ranges.
+struct Listing {
     domain: Arc<Domain>,
+    range: (u64, u64, u32),
 }
 
 impl Region {
     pub(crate) fn new(region: MemoryRegion, domain: Arc<Domain>) -> Self {
-        let new = Self { region, domain };
-        new.domain.ranges.write().0.insert(new.range());
-        new
+        let range = (region.address(), region.address() + region.size() as u64, region.local_key());
+        domain.ranges.write().0.insert(range);
+        Self { listing: Listing { domain, range }, region }
     }
 
-    /// Returns once it is deregistered. Its handle is released already, so that it gets no new users.
-    pub(crate) fn close(mut self: Arc<Self>) {
-        while let Err(used) = Arc::try_unwrap(self) {
-            let workers = used.domain.workers.lock().clone();
+    /// Returns whether the device has let go. Its handle is released already, so that it gets no new users.
+    pub(crate) fn close(mut self: Arc<Self>) -> bool {
+        loop {
+            self = match Arc::try_unwrap(self) {
+                Ok(Self { listing, region }) => {
+                    drop(listing);
+                    return region.deregister().is_ok();
+                }
+                Err(used) => used,
+            };
+            let workers = self.listing.domain.workers.lock().clone();
             for held in workers.into_iter().flat_map(handles::get::<HeldWorker>) {
-                held.worker.bind(0).abandon_region(&used.region);
+                held.worker.bind(0).abandon_region(&self.region);
             }
-            self = used;
             std::thread::yield_now();
         }
-    }
-
-    fn range(&self) -> (u64, u64, u32) {
-        let start = self.region.address();
-        (start, start + self.region.size() as u64, self.region.local_key())
     }
 }
 
@@ -117,10 +125,10 @@ impl AsRef<MemoryRegion> for Region {
     }
 }
 
-impl Drop for Region {
+impl Drop for Listing {
     /// Waits for any inline copy that has been checked against it.
     fn drop(&mut self) {
-        self.domain.ranges.write().0.remove(&self.range());
+        self.domain.ranges.write().0.remove(&self.range);
     }
 }
 

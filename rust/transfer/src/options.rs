@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use ferroverbs::{Capabilities, Context, ProtectionDomain, Transport};
 
-use crate::link::{MOST_COMPLETIONS, MOST_ELEMENTS};
 use crate::plan::Rules;
 use crate::protocol::Bounds;
 use crate::staging::SMALL;
 use crate::wire::LEAST_BUDGET;
-use crate::{Buffer, Direction, Result, invalid};
+use crate::{Access, Buffer, Direction, Error, ErrorKind, Result, invalid};
 
 /// A timeout that the clock can add.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -18,11 +17,11 @@ pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WorkerOptions {
-    /// Where its memory is registered, and so its device. `None` is a new domain on the default device.
+    /// Where its memory is registered, and so its device. `None` has [one chosen](crate::Worker::new).
     pub domain: Option<ProtectionDomain>,
     /// Whether a thread of its own drives it. Futures need one, and buffered sends leave sooner.
     pub progress_thread: bool,
-    /// The most peers at once. `None` is 256, or as many as the device's completion queue allows.
+    /// The most peers at once. `None` is 256.
     pub max_peers: Option<usize>,
     /// How many bytes of unexpected messages it holds for each peer, which also bounds their number.
     /// The default is 1 MiB.
@@ -61,11 +60,14 @@ pub(crate) struct Limits {
     pub(crate) most_leftovers: u64,
     /// The local key for all of the process's memory, where there is one.
     pub(crate) any_memory: Option<u32>,
+    /// The rights that memory needs for the device to read into it.
+    pub(crate) sink_access: Access,
+    pub(crate) is_embedded: bool,
     pub(crate) buffer_size: u64,
     pub(crate) timeout: Duration,
     chunk: u64,
     /// These are each for a put and for a get.
-    elements: [u32; 2],
+    pub(crate) elements: [u32; 2],
     request_costs: [u64; 2],
 }
 
@@ -91,29 +93,47 @@ impl Limits {
                 .ok_or_else(|| invalid("create worker", detail))
         };
         let attributes = device.attributes();
-        let most_peers = (attributes.max_completions / MOST_COMPLETIONS)
-            .saturating_sub(1)
-            .min(u16::MAX.into()) as usize;
+        if !device.supports(Capabilities::RELIABLE_CONNECTIONS) {
+            let detail = format_args!("{} has no reliable connections", device.name());
+            return Err(Error::new(ErrorKind::Unsupported, "create worker", detail));
+        }
+        let most_peers = attributes.max_queue_pairs.min(u16::MAX.into()) as usize;
         let max_peers = options.max_peers.unwrap_or(most_peers.min(256));
         let elements =
             [attributes.max_elements, attributes.max_read_elements.min(attributes.max_elements)];
         let budget =
             within("the message budget", options.message_budget, LEAST_BUDGET as usize, GIB)?;
-        // An adapter pins every packet's memory, whether it is used or not.
-        let payload = if device.supports(Capabilities::EMBEDDED) { 16 << 10 } else { 4 << 10 };
+        // An adapter pins every packet's memory, whether it is used or not, and room for every element in
+        // the send queue. With one element more, that queue would be twice the size on `mlx5`.
+        let is_embedded = device.supports(Capabilities::EMBEDDED);
+        let (payload, most_elements) = if is_embedded { (16 << 10, 16) } else { (4 << 10, 12) };
+        let sink_access = match device.supports(Capabilities::READS_INTO_PRIVATE_MEMORY) {
+            true => Access::LOCAL_WRITE,
+            false => Access::LOCAL_WRITE | Access::REMOTE_WRITE,
+        };
         Ok(Self {
             max_peers: within("the maximum of peers", max_peers, 1, most_peers)? as usize,
             bounds: Bounds { budget: budget as u32, packet_size: payload + 64, fetched: 16 << 20 },
             most_leftovers: budget.saturating_mul(max_peers.max(256) as u64),
             any_memory: None,
+            sink_access,
+            is_embedded,
             buffer_size: within("the staging size", options.staging_size, 2 * SMALL, GIB)?,
             timeout: options.timeout.min(LONGEST),
             chunk: within("the chunk size", options.chunk_size, 1, GIB)?,
-            elements: elements.map(|most| most.clamp(1, MOST_ELEMENTS)),
+            elements: elements.map(|most| most.clamp(1, most_elements)),
             request_costs: options
                 .hole_limit
                 .map_or(request_costs(device), |limit| [limit.min(GIB) as u64; 2]),
         })
+    }
+
+    /// The local key with which the device uses a buffer in place, if it can.
+    #[inline]
+    pub(crate) fn key(&self, direction: Direction, buffer: &Buffer) -> Option<u32> {
+        let is_rejected = direction == Direction::Get
+            && buffer.region().is_some_and(|it| !it.access().contains(self.sink_access));
+        buffer.key(self.any_memory).filter(|_| !is_rejected)
     }
 
     /// The rules for a transfer about which the caller says nothing.
@@ -123,7 +143,7 @@ impl Limits {
             direction,
             forced: None,
             may_cross_holes: direction == Direction::Get,
-            registered: buffer.key(self.any_memory).is_some(),
+            registered: self.key(direction, buffer).is_some(),
             elements: self.elements[direction as usize],
             chunk: self.chunk,
             buffer_size: self.buffer_size,

@@ -1,49 +1,126 @@
-//! Registered buffers for bytes that cannot cross in place. The pool grows as far as it is used.
+//! Registered buffers for bytes that cannot cross in place. The pool grows as far as it is used, and as
+//! the locked-memory limit allows. Past that, peers take turns.
+#![allow(unsafe_code)]
+
+use std::time::{Duration, Instant};
 
 use ferroverbs::ProtectionDomain;
 
+use crate::protocol::{PeerKey, Protocol};
 use crate::{Access, Result, Slice};
 
 /// Small transfers get small buffers, so that many can be in flight.
 pub(crate) const SMALL: usize = 4096;
 const SMALL_PER_REGION: usize = 64;
 const MOST_IDLE_LARGE: usize = 16;
+/// Each size of buffer takes no more than one part in so many of the locked-memory limit.
+const SHARE_OF_LIMIT: u64 = 16;
+/// How long a pool does without more, after it could not grow.
+const RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Staging {
     domain: ProtectionDomain,
-    large_size: usize,
-    small: Vec<Slice>,
-    large: Vec<Slice>,
+    access: Access,
+    small: Pool,
+    large: Pool,
+    /// The peers that wait for a buffer, in the order in which they came.
+    waiting: Vec<PeerKey>,
+    /// Whether one has come back since.
+    is_wake_due: bool,
+}
+
+/// The buffers of one size.
+struct Pool {
+    size: usize,
+    per_region: usize,
+    idle: Vec<Slice>,
+    lent: usize,
+    most_lent: usize,
+    failed: Option<Instant>,
+}
+
+impl Pool {
+    fn new(size: usize, per_region: usize, limit: Option<u64>) -> Self {
+        let most_lent = limit.map_or(usize::MAX, |it| (it / SHARE_OF_LIMIT) as usize / size).max(1);
+        Self { size, per_region, idle: Vec::new(), lent: 0, most_lent, failed: None }
+    }
+
+    fn grow(&mut self, domain: &ProtectionDomain, access: Access) -> Result<()> {
+        let mut region = domain.allocate(self.size * self.per_region, access)?.into_slice();
+        self.idle.extend((0..self.per_region).map(|_| region.split_to(self.size)));
+        Ok(())
+    }
 }
 
 impl Staging {
-    pub(crate) fn new(domain: &ProtectionDomain, large_size: usize) -> Self {
-        Self { domain: domain.clone(), large_size, small: Vec::new(), large: Vec::new() }
+    /// With `access`, the device can read into a buffer.
+    pub(crate) fn new(domain: &ProtectionDomain, access: Access, large_size: usize) -> Self {
+        let limit = domain.context().locked_memory_limit();
+        let (small, large) =
+            (Pool::new(SMALL, SMALL_PER_REGION, limit), Pool::new(large_size, 1, limit));
+        Self {
+            domain: domain.clone(),
+            access,
+            small,
+            large,
+            waiting: Vec::new(),
+            is_wake_due: false,
+        }
     }
 
-    pub(crate) fn take(&mut self, len: usize) -> Result<Slice> {
-        let allocate = |len| Ok(self.domain.allocate(len, Access::LOCAL_WRITE)?.into_slice());
-        if len > SMALL {
-            return self.large.pop().map_or_else(|| allocate(self.large_size), Ok);
-        } else if let Some(buffer) = self.small.pop() {
-            return Ok(buffer);
+    /// Sees to it that there is a buffer of each size, so that no transfer fails for want of one.
+    pub(crate) fn reserve(&mut self) -> Result<()> {
+        let mut empty = [&mut self.small, &mut self.large]
+            .into_iter()
+            .filter(|it| it.lent + it.idle.len() == 0);
+        empty.try_for_each(|pool| pool.grow(&self.domain, self.access))
+    }
+
+    /// For a peer that has so many of that size already. `None` if it must wait: for one of its own to
+    /// come back, or for `wake`.
+    pub(crate) fn take(&mut self, len: usize, peer: PeerKey, held: u32) -> Result<Option<Slice>> {
+        let pool = if len > SMALL { &mut self.large } else { &mut self.small };
+        // A peer that falls silent must not keep them all.
+        if held as usize >= pool.most_lent.div_ceil(2) {
+            return Ok(None);
         }
-        let mut region = allocate(SMALL * SMALL_PER_REGION)?;
-        self.small.extend((1..SMALL_PER_REGION).map(|_| region.split_to(SMALL)));
-        Ok(region)
+        let may_grow = || pool.lent == 0 || pool.failed.is_none_or(|it| it.elapsed() > RETRY);
+        if pool.idle.is_empty() && pool.lent < pool.most_lent && may_grow() {
+            let grown = pool.grow(&self.domain, self.access);
+            pool.failed = grown.is_err().then(Instant::now);
+            grown.or_else(|cause| if pool.lent > 0 { Ok(()) } else { Err(cause) })?;
+        }
+        let buffer = pool.idle.pop();
+        pool.lent += usize::from(buffer.is_some());
+        if buffer.is_none() && !self.waiting.contains(&peer) {
+            self.waiting.push(peer);
+        }
+        Ok(buffer)
     }
 
     pub(crate) fn give_back(&mut self, buffer: Slice) {
-        if buffer.len() == SMALL {
-            self.small.push(buffer);
-        } else if self.large.len() < MOST_IDLE_LARGE {
-            self.large.push(buffer);
+        let pool = if buffer.len() > SMALL { &mut self.large } else { &mut self.small };
+        pool.lent -= 1;
+        self.is_wake_due = !self.waiting.is_empty();
+        if buffer.len() == SMALL || pool.idle.len() < MOST_IDLE_LARGE {
+            pool.idle.push(buffer);
+        }
+    }
+
+    /// Has the peers that wait try again. The last to be listed is served first.
+    #[inline]
+    pub(crate) fn wake(&mut self, protocol: &mut Protocol) {
+        if std::mem::take(&mut self.is_wake_due) {
+            for peer in self.waiting.drain(..).rev() {
+                protocol.sessions.list(peer);
+            }
         }
     }
 }
 
-/// The bytes of a buffer that no peer can reach, and that no work request is using.
-#[inline]
-pub(crate) fn bytes_of(buffer: &mut Slice) -> &mut [u8] {
-    buffer.as_bytes_mut().expect("the region has no remote rights")
+/// The bytes of a staging buffer that no work request is using.
+pub(crate) fn staged_bytes(buffer: &mut Slice) -> &mut [u8] {
+    // SAFETY: the slice owns the range, which is writable. An iWARP adapter needs it open to remote
+    // writes, by which a peer could garble the bytes, but those are only copied and never interpreted.
+    unsafe { std::slice::from_raw_parts_mut(buffer.remote().address as *mut u8, buffer.len()) }
 }

@@ -42,8 +42,6 @@ pub(crate) struct Hello {
     pub(crate) packet_size: u16,
     /// A byte that the peer may read to learn whether this side is alive.
     pub(crate) pulse: RemoteRegion,
-    /// In a rejection: that is for what departed peers have left, and not for the number of peers.
-    pub(crate) is_clogged: bool,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -54,7 +52,6 @@ struct HelloBytes {
     budget: U32,
     packet_size: U16,
     pulse: [u8; RemoteRegion::BYTES],
-    is_clogged: u8,
 }
 
 impl Hello {
@@ -70,21 +67,12 @@ impl Hello {
             budget: self.budget.into(),
             packet_size: self.packet_size.into(),
             pulse: self.pulse.to_bytes(),
-            is_clogged: self.is_clogged.into(),
         };
         bytes.as_bytes().to_vec()
     }
 
-    pub(crate) fn begins(bytes: &[u8]) -> bool {
-        bytes.starts_with(&MAGIC)
-    }
-
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        let version = bytes.strip_prefix(&MAGIC).and_then(|rest| U16::read_from_prefix(rest).ok());
-        match (version, HelloBytes::read_from_prefix(bytes)) {
-            (Some((version, _)), _) if version != VERSION => Err(format!(
-                "the peer speaks version {version} of the transfer protocol, and this side version {VERSION}"
-            )),
+        match (behind_version(bytes).transpose()?, HelloBytes::read_from_prefix(bytes)) {
             (Some(_), Ok((it, _)))
                 if it.budget >= LEAST_BUDGET && it.packet_size >= LEAST_PACKET =>
             {
@@ -93,12 +81,36 @@ impl Hello {
                     packet_size: it.packet_size.get(),
                     pulse: RemoteRegion::from_bytes(&it.pulse)
                         .map_err(|cause| cause.to_string())?,
-                    is_clogged: it.is_clogged != 0,
                 })
             }
             _ => Err("the peer is not a transfer worker".to_owned()),
         }
     }
+}
+
+/// `None` if the bytes are not a worker's.
+fn behind_version(bytes: &[u8]) -> Option<Result<&[u8], String>> {
+    let (version, rest) = U16::read_from_prefix(bytes.strip_prefix(&MAGIC)?).ok()?;
+    Some((version == VERSION).then_some(rest).ok_or_else(|| {
+        format!("the peer speaks version {version} of the transfer protocol, and this side version {VERSION}")
+    }))
+}
+
+/// The private data with which a worker refuses a client: its version, and why.
+pub(crate) fn rejection(why: &str) -> Vec<u8> {
+    /// What InfiniBand carries.
+    const LONGEST: usize = 148;
+    [&MAGIC, &VERSION.to_le_bytes()[..], why.as_bytes()]
+        .concat()
+        .into_iter()
+        .take(LONGEST)
+        .collect()
+}
+
+/// Why a worker has refused this side, fit for a log. `None` if it was no worker.
+pub(crate) fn read_rejection(bytes: &[u8]) -> Option<String> {
+    let printable = |why| String::from_utf8_lossy(why).replace(char::is_control, "");
+    Some(behind_version(bytes)?.map_or_else(|mismatch| mismatch, printable))
 }
 
 /// What a packet gives back to the side that gets it. With so few bytes, a message of 12 fits one of

@@ -3,14 +3,13 @@
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use ferroverbs::{Context, ProtectionDomain};
+use ferroverbs::{Context, ProtectionDomain, settings};
 
 use crate::engine::Engine;
-use crate::options::Limits;
 use crate::protocol::{Arrived, Identity, PeerKey, Topic};
 use crate::space::{self, Space};
 use crate::waiting::Core;
@@ -28,7 +27,7 @@ pub struct Worker(Arc<Shared>);
 
 struct Shared {
     core: Arc<Core>,
-    domain: ProtectionDomain,
+    domain: OnceLock<ProtectionDomain>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -38,7 +37,9 @@ pub(crate) fn timed_out(verb: &'static str, timeout: Option<Duration>) -> Error 
 }
 
 impl Worker {
-    /// A worker on the device that the `device` setting names, or else on the first adapter, or `shm0`.
+    /// A worker on the device that the `device` setting names, or else on the one that serves its first
+    /// listen or connect. It has the [default](Context::open_default) one if that is a wildcard, or if its
+    /// [domain](Self::domain) is asked for or memory allocated before.
     pub fn new() -> Result<Self> {
         Self::with_options(&WorkerOptions::default())
     }
@@ -47,14 +48,15 @@ impl Worker {
     pub fn with_options(options: &WorkerOptions) -> Result<Self> {
         let default_domain = || Context::open_default()?.create_protection_domain();
         let domain = options.domain.clone().map_or_else(default_domain, Ok)?;
-        let core = Core::new(domain.clone(), Limits::new(options, domain.context())?)?;
+        let core =
+            Core::new((domain, options.domain.is_some() || settings::device().is_some()), options)?;
         let driven = Arc::clone(&core);
         let drive = move || driven.lock().wait_until(Topic::Closed, None);
         let spawn = || std::thread::Builder::new().name("ferroverbs-worker".into()).spawn(drive);
         let thread = options.progress_thread.then(spawn).transpose();
         let thread =
             thread.map_err(|cause| Error::new(ErrorKind::System, "create worker", cause))?;
-        Ok(Self(Arc::new(Shared { core, domain, thread })))
+        Ok(Self(Arc::new(Shared { core, domain: OnceLock::new(), thread })))
     }
 
     /// Two new workers with progress threads, connected over the embedded device of this name, for
@@ -83,9 +85,9 @@ impl Worker {
         Peer { worker: self.clone(), identity }
     }
 
-    /// Where to register memory, and map files, for this worker.
+    /// Where to register memory, and map files, for this worker. It stays on that device from then on.
     pub fn domain(&self) -> &ProtectionDomain {
-        &self.0.domain
+        self.0.domain.get_or_init(|| self.core().lock().keep_device().clone())
     }
 
     /// Allocates zeroed memory that requests use in place, and that peers may put to and get from once
@@ -302,6 +304,6 @@ impl Eq for Worker {}
 
 impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Worker").field(&self.domain().context().name()).finish()
+        f.debug_struct("Worker").finish_non_exhaustive()
     }
 }

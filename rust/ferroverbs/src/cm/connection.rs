@@ -130,7 +130,9 @@ impl Connection {
         let channel = context.create_completion_channel()?;
         let limits = options.limits;
         // Adapters round depths up, and every request that fits must be able to complete.
-        let capacity = limits.send_depth.saturating_add(limits.receive_depth).saturating_mul(2);
+        let depth = |size| QueueLimits::fit(size, context.attributes().max_queue_depth);
+        let capacity =
+            depth(limits.send_depth).saturating_add(depth(limits.receive_depth)).saturating_mul(2);
         let capacity = capacity.min(context.attributes().max_completions);
         let completions = context.create_completion_queue(
             CompletionQueueOptions::new(capacity).with_channel(&channel),

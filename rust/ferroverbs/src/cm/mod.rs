@@ -21,6 +21,7 @@ pub(crate) use address::{canonical, is_local, with_port};
 pub use channel::EventChannel;
 #[cfg(feature = "hardware")]
 pub(crate) use choice::REMEDY;
+pub use choice::device_for;
 pub(crate) use choice::not_served;
 pub use connection::{Connection, ConnectionOptions};
 pub use event::{Event, EventKind};

@@ -51,10 +51,10 @@ impl Step {
 
     pub(super) fn check_private_data(self, context: Context, data: &[u8]) -> Result<()> {
         let limit = match (context.attributes().transport, self) {
-            (Transport::Iwarp, _) => 255,
-            (Transport::InfiniBand, Self::Connect) => 56,
-            (Transport::InfiniBand, Self::Accept) => 196,
-            (Transport::InfiniBand, Self::Reject) => 148,
+            (Transport::Iwarp, _) => context.attributes().iwarp_private_data.into(),
+            (_, Self::Connect) => 56,
+            (_, Self::Accept) => 196,
+            (_, Self::Reject) => 148,
         };
         at_most(
             self.verb(),

@@ -62,7 +62,7 @@ impl Stage {
 pub(crate) struct Reporter {
     pub(super) id: ResourceId,
     /// The device that code or a setting named.
-    pub(super) named: Option<Context>,
+    pub(crate) named: Option<Context>,
     state: Mutex<State>,
 }
 

@@ -30,6 +30,10 @@ bitflags::bitflags! {
         const OWN_PORT_SPACE = 1 << 9;
         /// It is part of this library, and needs no adapter or driver.
         const EMBEDDED = 1 << 10;
+        /// Reliable queue pairs, which connection ids and workers need.
+        const RELIABLE_CONNECTIONS = 1 << 11;
+        /// A read may land in memory that peers have no right to write. iWARP adapters lack this.
+        const READS_INTO_PRIVATE_MEMORY = 1 << 12;
     }
 
     /// The operations that work on regions registered for on-demand paging.
@@ -57,6 +61,8 @@ c_enum! {
         InfiniBand = 0,
         /// iWARP.
         Iwarp = 1,
+        /// A vendor's own, as on AWS's EFA.
+        Unspecified = 4,
     }
 }
 
@@ -102,6 +108,8 @@ pub struct DeviceAttributes {
     pub reliable_paging: PagingOperations,
     /// What on-demand paging covers on datagram queue pairs.
     pub datagram_paging: PagingOperations,
+    /// The most private data on iWARP, where the wire would allow more than librdmacm can describe.
+    pub(crate) iwarp_private_data: u8,
 }
 
 c_enum! {
@@ -176,4 +184,28 @@ impl fmt::Display for Gid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Ipv6Addr::from(self.0).fmt(f)
     }
+}
+
+c_enum! {
+    /// How packets from a GID travel (`ibv_gid_type`).
+    GidType {
+        /// InfiniBand.
+        InfiniBand = 0,
+        /// RoCE v1: in Ethernet frames, which no router forwards.
+        RoceV1 = 1,
+        /// RoCE v2: in UDP.
+        RoceV2 = 2,
+    }
+}
+
+/// One entry of a port's address table (`ibv_gid_entry`).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GidEntry {
+    /// All zero if the entry is unused.
+    pub gid: Gid,
+    /// `None` if it is unused, and on iWARP and the embedded devices.
+    pub kind: Option<GidType>,
+    /// The network interface that it belongs to, if any.
+    pub interface: Option<String>,
 }

@@ -2,21 +2,23 @@
 
 mod async_event;
 mod attributes;
+mod default;
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 pub use async_event::{AsyncEvent, AsyncEventKind, AsyncEvents};
 pub use attributes::{
-    Capabilities, DeviceAttributes, Gid, LinkLayer, Mtu, PagingOperations, PortAttributes,
-    PortState, Transport,
+    Capabilities, DeviceAttributes, Gid, GidEntry, GidType, LinkLayer, Mtu, PagingOperations,
+    PortAttributes, PortState, Transport,
 };
 
 #[cfg(feature = "hardware")]
 use crate::hardware;
-use crate::{Error, ErrorKind, Result, engine, provider, settings, shm, tcp};
+use crate::{Error, ErrorKind, Result, engine, provider, shm, tcp};
 
 /// The names of all devices: the adapters first, then the embedded ones (`ibv_get_device_list`).
 pub fn device_names() -> Vec<String> {
@@ -82,11 +84,6 @@ impl Context {
         Ok(context)
     }
 
-    /// Opens the device that the `device` setting names, or else the first of [`device_names`].
-    pub fn open_default() -> Result<Self> {
-        Self::open(&settings::device().unwrap_or_else(|| device_names().swap_remove(0)))
-    }
-
     /// The device's name.
     pub fn name(&self) -> &'static str {
         &self.0.name
@@ -120,6 +117,30 @@ impl Context {
             return Err(Error::invalid("query GID", detail));
         }
         self.0.device.query_gid(port, index)
+    }
+
+    /// As [`query_gid`](Self::query_gid), with what tells entries of one address apart (`ibv_query_gid_ex`).
+    pub fn query_gid_entry(&self, port: u8, index: u32) -> Result<GidEntry> {
+        let gid = self.query_gid(port, index)?;
+        let (kind, interface) = self.0.device.describe_gid(port, index);
+        Ok(GidEntry { gid, kind, interface })
+    }
+
+    /// The addresses of this host's interfaces that connection ids can use on it. IPv4 comes first, and
+    /// each port is zero.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.0.device.addresses()
+    }
+
+    /// How many bytes this process may pin in all, for regions and queues. `None` if it has no limit, or
+    /// the device pins nothing.
+    pub fn locked_memory_limit(&self) -> Option<u64> {
+        let held = || rustix::thread::capabilities(None).map(|it| it.effective);
+        let is_exempt = self.supports(Capabilities::EMBEDDED)
+            || held().is_ok_and(|it| it.contains(rustix::thread::CapabilitySet::IPC_LOCK));
+        rustix::process::getrlimit(rustix::process::Resource::Memlock)
+            .current
+            .filter(|_| !is_exempt)
     }
 
     /// The device's events that belong to no request.

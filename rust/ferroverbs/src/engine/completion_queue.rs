@@ -82,8 +82,13 @@ impl CompletionQueue {
             if entries.waiting.len() < self.capacity as usize && !entries.overflowed {
                 entries.waiting.push_back(completion);
             } else if !std::mem::replace(&mut entries.overflowed, true) {
+                // Whoever has the event must find the poll failing.
+                self.filled.store(true, Ordering::Release);
                 self.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
             }
+        }
+        if entries.waiting.len() > self.capacity as usize / 2 {
+            crate::portability::warn_of_full_queue(self.capacity / 2);
         }
         self.filled.store(true, Ordering::Release);
         urgent |= entries.overflowed;

@@ -50,8 +50,11 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) fn open(medium: &'static Medium, events: &Arc<AsyncEvents>) -> Result<Self> {
-        let mut capabilities =
-            medium.capabilities | Capabilities::EMBEDDED | Capabilities::SHARED_RECEIVE_QUEUE;
+        let mut capabilities = medium.capabilities
+            | Capabilities::EMBEDDED
+            | Capabilities::SHARED_RECEIVE_QUEUE
+            | Capabilities::RELIABLE_CONNECTIONS
+            | Capabilities::READS_INTO_PRIVATE_MEMORY;
         capabilities.set(Capabilities::MANUAL_CONNECTION, medium.rendezvous.is_some());
         // The limits are those of common adapters, so that what fits here fits there.
         let attributes = DeviceAttributes {
@@ -74,6 +77,7 @@ impl Device {
             max_shared_queue_elements: 30,
             reliable_paging: PagingOperations::empty(),
             datagram_paging: PagingOperations::empty(),
+            iwarp_private_data: u8::MAX,
         };
         let reactor = Reactor::get().during("open device")?;
         Takeover::prepare(reactor).during("open device")?;

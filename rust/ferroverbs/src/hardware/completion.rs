@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rdma_sys as sys;
 
-use super::domain::explain_pinning;
-use super::{Descriptor, Native, check, nothing_yet, released};
+use super::domain::{explain_pinning, with_limit};
+use super::vendor::Vendor;
+use super::{Descriptor, Native, check, destroyed, nothing_yet, released};
 use crate::os::Lease;
 use crate::{Error, Notify, ResourceId, Result, Status, provider, raw};
 
@@ -84,6 +85,9 @@ impl Tag {
 pub(crate) struct CompletionQueue {
     pub(super) native: Native<sys::ibv_cq>,
     tag: Arc<Tag>,
+    vendor: Vendor,
+    /// Whether an empty poll is to be doubted, as its caller may be about to sleep.
+    was_just_armed: AtomicBool,
     /// The reactor takes the adapter's events about it and its queue pairs.
     pub(super) event_lease: Option<Lease>,
 }
@@ -91,6 +95,7 @@ pub(crate) struct CompletionQueue {
 impl CompletionQueue {
     pub(super) fn new(
         context: &Native<sys::ibv_context>,
+        vendor: Vendor,
         id: ResourceId,
         capacity: u32,
         channel: Option<&Channel>,
@@ -103,11 +108,25 @@ impl CompletionQueue {
         let created = unsafe {
             sys::ibv_create_cq(context.get(), capacity as i32, user, channel, vector as i32)
         };
-        Ok(Self {
-            native: Native::new("create completion queue", created).map_err(explain_pinning)?,
-            tag,
-            event_lease: None,
-        })
+        let explain = |error: Error| match (vendor, error.errno()) {
+            // Its driver gives every failure this number.
+            (Vendor::Alibaba, libc::EIO) => with_limit(error),
+            _ => explain_pinning(error),
+        };
+        let native = Native::new("create completion queue", created).map_err(explain)?;
+        Ok(Self { native, tag, vendor, was_just_armed: false.into(), event_lease: None })
+    }
+
+    /// Intel's driver ends a poll at each entry that flushes an empty queue, whatever lies behind that.
+    #[cold]
+    #[inline(never)]
+    fn poll_past_flushes(&self, into: &mut [raw::Completion]) -> Result<usize> {
+        const ATTEMPTS: usize = 64;
+        self.was_just_armed.store(false, Ordering::Relaxed);
+        let mut polls = (0..ATTEMPTS).map(|_| provider::CompletionQueue::poll(self, into));
+        let found = polls.find(|polled| !matches!(polled, Ok(0)));
+        self.was_just_armed.fetch_or(found.is_some(), Ordering::Relaxed);
+        found.unwrap_or(Ok(0))
     }
 }
 
@@ -125,6 +144,7 @@ impl provider::CompletionQueue for CompletionQueue {
             0 if self.tag.overflowed.load(Ordering::Relaxed) => {
                 Err(Error::overflow(self.capacity()))
             }
+            0 if self.was_just_armed.load(Ordering::Relaxed) => self.poll_past_flushes(into),
             polled @ 0.. => {
                 for completion in into.iter_mut().take(polled as usize) {
                     if completion.status != Status::Success.code() {
@@ -139,6 +159,7 @@ impl provider::CompletionQueue for CompletionQueue {
     }
 
     fn arm(&self, when: Notify) -> Result<()> {
+        self.was_just_armed.store(self.vendor == Vendor::Intel, Ordering::Relaxed);
         // SAFETY: the queue exists.
         check("request notification", unsafe {
             sys::ibv_req_notify_cq(self.native.get(), (when == Notify::Solicited).into())
@@ -152,7 +173,7 @@ fn poll_failure() -> Error {
 }
 
 /// After a failure only four fields are valid, and drivers leave an earlier completion's in the others.
-/// The opcode stays, since most get that right.
+/// The opcode stays, since some get that right.
 #[cold]
 #[inline(never)]
 fn clear_invalid_fields(failed: &mut raw::Completion) {
@@ -164,7 +185,15 @@ fn clear_invalid_fields(failed: &mut raw::Completion) {
 impl Drop for CompletionQueue {
     fn drop(&mut self) {
         // SAFETY: its queue pairs keep it alive, so none is left, and its events are acknowledged.
-        released("destroy completion queue", unsafe { sys::ibv_destroy_cq(self.native.get()) });
+        let outcome = unsafe {
+            let queue = self.native.get();
+            destroyed("destroy completion queue", (*queue).context, || sys::ibv_destroy_cq(queue))
+        };
+        if let Err(error) = outcome {
+            tracing::warn!("{error}");
+            // Its events may still come.
+            std::mem::forget(Arc::clone(&self.tag));
+        }
     }
 }
 
@@ -194,6 +223,8 @@ mod tests {
         let queue = ManuallyDrop::new(CompletionQueue {
             native: Native(NonNull::from(&mut native)),
             tag,
+            vendor: Vendor::Other,
+            was_just_armed: false.into(),
             event_lease: None,
         });
         let mut polled = [raw::Completion { byte_len: 8, flags: u32::MAX, ..Default::default() }];

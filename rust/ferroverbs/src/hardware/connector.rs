@@ -3,18 +3,19 @@
 use std::ffi::c_int;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ptr::{from_mut, null, null_mut};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdma_sys as sys;
 use socket2::SockAddr;
 
-use super::manager::{Id, manages_connections};
+use super::addresses::{no_guid, owner, source_for, survey};
+use super::manager::Id;
 use super::queue_pair::QueuePair;
 use super::{blank, check};
-use crate::cm::{ConnectionParameters, EventKind, Report, Reporter};
+use crate::cm::{ConnectionParameters, EventKind, Report, Reporter, with_port};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::{Context, Error, ErrorKind, Result};
 
@@ -24,23 +25,6 @@ const TYPE_OF_SERVICE: c_int = 0;
 const REUSE_ADDRESS: c_int = 1;
 const ONE_FAMILY: c_int = 2;
 const MAXIMUM_DEPTH: u8 = 0xff;
-
-/// Whether an adapter has this local address.
-pub(crate) fn serves(mut address: SocketAddr) -> bool {
-    address.set_port(0);
-    let bound_to_device = |id: Id| bind(&id, address).is_ok() && id.device_name().is_some();
-    !address.ip().is_loopback()
-        && manages_connections()
-        && Id::new(Weak::new()).is_ok_and(bound_to_device)
-}
-
-fn bind(id: &Id, address: SocketAddr) -> Result<()> {
-    let address = SockAddr::from(address);
-    id.with(|id| {
-        // SAFETY: the address is only read.
-        check("bind", unsafe { sys::rdma_bind_addr(id, address.as_ptr().cast_mut().cast()) })
-    })
-}
 
 fn milliseconds(timeout: Duration) -> c_int {
     timeout.as_millis().clamp(1, c_int::MAX as u128) as c_int
@@ -75,12 +59,20 @@ impl Connector {
             self.set_option("bind", ONE_FAMILY, 1 as c_int)?;
         }
         // The address is known to be this host's. The kernel answers so when a wildcard holds the port.
-        bind(&self.id, address).map_err(|error| match error.errno() {
+        self.id.bind(address).map_err(|error| match error.errno() {
+            libc::ENODEV => self.lacks_address(),
             libc::EADDRNOTAVAIL if address.port() != 0 => {
                 Error::system("bind", rustix::io::Errno::ADDRINUSE)
             }
             _ => error,
         })
+    }
+
+    fn lacks_address(&self) -> Error {
+        let device = self.reporter.named.map_or("the adapter", |it| it.name());
+        let detail =
+            format!("{device} does not have that address. Of this host's adapters, {}", survey());
+        Error::new(ErrorKind::NoDevice, "bind", detail)
     }
 
     fn bind_twin(&self, own: SocketAddr) -> Result<()> {
@@ -143,14 +135,12 @@ impl provider::Connector for Connector {
         self.bind_one_family(address)?;
         if address.ip().is_unspecified() {
             return self.bind_twin(self.id.local_address().unwrap_or(address));
-        } else if !self.reporter.allows(self.id.device_name().as_deref()) {
-            return Err(Error::new(
-                ErrorKind::NoDevice,
-                "bind",
-                "the device that was named does not have that address",
-            ));
         }
-        Ok(())
+        match self.id.device_name() {
+            None if !address.ip().is_loopback() => Err(no_guid("bind")),
+            device if !self.reporter.allows(device.as_deref()) => Err(self.lacks_address()),
+            _ => Ok(()),
+        }
     }
 
     fn listen(&self, backlog: u32) -> Result<()> {
@@ -175,6 +165,17 @@ impl provider::Connector for Connector {
     ) -> Result<()> {
         const VERB: &str = "resolve address";
         *self.twin.lock() = None;
+        let is_specific = |it: &SocketAddr| !it.ip().is_unspecified();
+        let source = match (source, self.id.local_address()) {
+            (Some(source), _) if is_specific(&source) => {
+                owner(VERB, source).map(|_| Some(source))?
+            }
+            (_, Some(bound)) if is_specific(&bound) => source,
+            (_, bound) => {
+                let own = source_for(destination, self.reporter.named)?.filter(|_| bound.is_none());
+                own.map(|own| with_port(own, source.map_or(0, |it| it.port()))).or(source)
+            }
+        };
         // A rejected id keeps its port until it is destroyed, and programs retry before that.
         if source.is_some_and(|source| source.port() != 0) {
             self.set_option(VERB, REUSE_ADDRESS, 1 as c_int)?;
@@ -187,7 +188,11 @@ impl provider::Connector for Connector {
         };
         self.id.with(|id| check(VERB, resolve(id))).map_err(|error| match error.errno() {
             libc::EADDRINUSE => error.about(source.unwrap_or(destination)),
-            _ => error.about(destination).with_remedy(crate::cm::REMEDY),
+            _ => {
+                let remedy =
+                    format!("Of this host's adapters, {}. {}", survey(), crate::cm::REMEDY);
+                error.about(destination).with_remedy(remedy)
+            }
         })
     }
 
@@ -250,16 +255,8 @@ impl provider::Connector for Connector {
     }
 
     fn disconnect(&self) -> Result<()> {
-        // SAFETY: the call needs an id that has a device.
-        let ended = self.id.with(|id| unsafe {
-            if (*id).verbs.is_null() {
-                Ok(())
-            } else {
-                check("disconnect", sys::rdma_disconnect(id))
-            }
-        });
         // The kernel answers so if the connection has ended already.
-        ended.or_else(|error| {
+        self.id.disconnect().or_else(|error| {
             if matches!(error.errno(), libc::EINVAL | libc::ECONNRESET) {
                 Ok(())
             } else {

@@ -1,6 +1,7 @@
 //! Listing, opening and querying adapters, and their asynchronous events.
 
 use std::ffi::{CStr, c_char};
+use std::net::SocketAddr;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
@@ -8,17 +9,17 @@ use rdma_sys as sys;
 
 use super::completion::{Channel, CompletionQueue, Tag};
 use super::domain::Domain;
-use super::{Descriptor, Native, blank, check, manager, nothing_yet};
+use super::vendor::Vendor;
+use super::{Descriptor, Native, addresses, blank, check, manager, nothing_yet};
 use crate::error::During;
-use crate::os::{Lease, Reactor};
+use crate::os::{self, Lease, Reactor};
 use crate::provider::{self, own};
 use crate::{
-    AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, DeviceAttributes, Gid, LinkLayer, Mtu,
-    PagingOperations, PortAttributes, PortState, ResourceId, Result, Transport,
+    AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, DeviceAttributes, Gid, GidType,
+    LinkLayer, Mtu, PagingOperations, PortAttributes, PortState, ResourceId, Result, Transport,
 };
 
 const OPEN: &str = "open device";
-const SOFT_IWARP_VENDOR: u32 = 0x62_6d74;
 
 /// Runs `visit` on the adapters. There are none if the library or the kernel's support is missing.
 fn with_devices<T>(visit: impl FnOnce(&[*mut sys::ibv_device]) -> T) -> T {
@@ -67,7 +68,7 @@ impl Device {
         // Connection ids come with librdmacm's context, and work only with resources made on that.
         let context = manager::context_named(name).map_or_else(|| open_alone(name), Ok)?;
         let attributes = query(&context)?;
-        let placeholder = (attributes.vendor == SOFT_IWARP_VENDOR)
+        let placeholder = (Vendor::of(attributes.vendor) == Vendor::SoftIwarp)
             .then(|| cover_refused_offset(&context))
             .transpose()?;
         // SAFETY: the context, and so its descriptor, stays open for good.
@@ -97,35 +98,41 @@ fn open_alone(name: &str) -> Result<Native<sys::ibv_context>> {
 /// "none". The kernel gives out the lowest free one, so a first queue of 1 MiB keeps all others from it.
 fn cover_refused_offset(context: &Native<sys::ibv_context>) -> Result<CompletionQueue> {
     const ENTRY_BYTES: u32 = 32;
-    CompletionQueue::new(context, ResourceId::next(), (1 << 20) / ENTRY_BYTES, None, 0)
+    CompletionQueue::new(
+        context,
+        Vendor::SoftIwarp,
+        ResourceId::next(),
+        (1 << 20) / ENTRY_BYTES,
+        None,
+        0,
+    )
 }
 
 fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
     // SAFETY: the context is open, and the structure is plain data.
     let (extended, vectors, transport) = unsafe {
         let mut extended: sys::ibv_device_attr_ex = blank();
-        check("query device", sys::ibv_query_device_ex(context.get(), null(), &mut extended))?;
+        let answer = match sys::ibv_query_device_ex(context.get(), null(), &mut extended) {
+            // So rdma-core 22 to 27 say that a driver has only the plain query.
+            libc::ENOSYS => sys::ibv_query_device(context.get(), &mut extended.orig_attr),
+            answer => answer,
+        };
+        check("query device", answer)?;
         (extended, (*context.get()).num_comp_vectors, (*(*context.get()).device).transport_type)
     };
     let (device, paging) = (&extended.orig_attr, &extended.odp_caps);
-    let iwarp = transport == sys::ibv_transport_type::IBV_TRANSPORT_IWARP;
-    let infiniband = Capabilities::SEND_WITH_IMMEDIATE
-        | Capabilities::WRITE_WITH_IMMEDIATE
-        | Capabilities::DATAGRAMS
-        | Capabilities::MANUAL_CONNECTION
-        | Capabilities::RECEIVER_NOT_READY
-        | Capabilities::COMPLETION_MEANS_PLACED
-        | Capabilities::OWN_PORT_SPACE;
-    let mut capabilities = if iwarp { Capabilities::empty() } else { infiniband };
+    let count = |value: i32| value.max(0) as u32;
+    let transport = Transport::from_code(transport as u32).unwrap_or(Transport::Unspecified);
+    let vendor = Vendor::of(device.vendor_id);
+    let mut capabilities = vendor.capabilities(transport, count(device.max_sge));
     capabilities
         .set(Capabilities::ATOMICS, device.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE);
     capabilities.set(Capabilities::SHARED_RECEIVE_QUEUE, device.max_srq > 0);
     capabilities.set(Capabilities::ON_DEMAND_PAGING, paging.general_caps & 1 != 0);
-    let count = |value: i32| value.max(0) as u32;
     // librdmacm keeps 255 for "the maximum".
     let depth = |value: i32| value.clamp(0, 254) as u8;
     Ok(DeviceAttributes {
-        transport: if iwarp { Transport::Iwarp } else { Transport::InfiniBand },
+        transport,
         capabilities,
         // SAFETY: libibverbs ends the string within its array.
         firmware: unsafe { text(device.fw_ver.as_ptr()) },
@@ -149,6 +156,7 @@ fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
         datagram_paging: PagingOperations::from_bits_truncate(
             paging.per_transport_caps.ud_odp_caps,
         ),
+        iwarp_private_data: vendor.iwarp_private_data(),
     })
 }
 
@@ -228,8 +236,34 @@ impl provider::Device for Device {
         }
     }
 
+    /// Read from sysfs, since `ibv_query_gid_ex` needs rdma-core 32.
+    fn describe_gid(&self, port: u8, index: u32) -> (Option<GidType>, Option<String>) {
+        // SAFETY: the context is open, and libibverbs ends the path within its array.
+        let folder = unsafe { text((*(*self.context.get()).device).ibdev_path.as_ptr()) };
+        let read = |table| {
+            let line =
+                std::fs::read_to_string(format!("{folder}/ports/{port}/gid_attrs/{table}/{index}"));
+            line.ok().map(|line| line.trim().to_owned())
+        };
+        let is_ethernet =
+            self.query_port(port).is_ok_and(|it| it.link_layer == LinkLayer::Ethernet);
+        let kind = read("types").map(|name| match name.as_str() {
+            "RoCE v2" => GidType::RoceV2,
+            _ if is_ethernet => GidType::RoceV1,
+            _ => GidType::InfiniBand,
+        });
+        (kind.filter(|_| self.attributes.transport == Transport::InfiniBand), read("ndevs"))
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        // SAFETY: the context is open.
+        let name = unsafe { name_of((*self.context.get()).device) };
+        let all = os::host_addresses().into_iter().map(|it| it.address);
+        all.filter(|it| addresses::serves(&name, *it)).collect()
+    }
+
     fn create_domain(&self) -> Result<Box<dyn provider::Domain>> {
-        Ok(Box::new(Domain::new(&self.context, self.attributes.capabilities)?))
+        Ok(Box::new(Domain::new(&self.context, &self.attributes)?))
     }
 
     fn create_channel(&self) -> Result<Box<dyn provider::Channel>> {
@@ -244,7 +278,8 @@ impl provider::Device for Device {
         vector: u32,
     ) -> Result<Box<dyn provider::CompletionQueue>> {
         let channel = channel.map(|channel| own(channel));
-        let mut queue = CompletionQueue::new(&self.context, id, capacity, channel, vector)?;
+        let vendor = Vendor::of(self.attributes.vendor);
+        let mut queue = CompletionQueue::new(&self.context, vendor, id, capacity, channel, vector)?;
         queue.event_lease = Some(self.reactor.lease().during("create completion queue")?);
         Ok(Box::new(queue))
     }

@@ -6,38 +6,43 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rdma_sys as sys;
 use rustix::process::{Resource, getrlimit};
 
-use super::queue_pair::{QueuePair, post_receives};
-use super::{Native, blank, check, released};
+use super::post::post_receives;
+use super::queue_pair::QueuePair;
+use super::vendor::Vendor;
+use super::{Native, blank, check, destroyed, released};
 use crate::memory::Memory;
+use crate::portability::WRITABLE_FILES;
 use crate::provider::{self, Post, QueuePairPlan};
 use crate::raw::{self, Stopped};
 use crate::{
-    Access, AddressVector, Capabilities, Error, Gid, GlobalRoute, ResourceId, Result,
-    SharedReceiveQueueAttributes,
+    Access, AddressVector, Capabilities, DeviceAttributes, Error, Gid, GlobalRoute, ResourceId,
+    Result, SharedReceiveQueueAttributes,
 };
 
 pub(super) struct Domain {
     pub(super) native: Native<sys::ibv_pd>,
+    pub(super) vendor: Vendor,
     capabilities: Capabilities,
 }
 
 impl Domain {
     pub(super) fn new(
         context: &Native<sys::ibv_context>,
-        capabilities: Capabilities,
+        device: &DeviceAttributes,
     ) -> Result<Self> {
         // SAFETY: the context is open.
         let native =
             Native::new("create protection domain", unsafe { sys::ibv_alloc_pd(context.get()) })?;
-        Ok(Self { native, capabilities })
+        Ok(Self { native, vendor: Vendor::of(device.vendor), capabilities: device.capabilities })
     }
 }
 
 /// Regions and queues are pinned, and count against a limit that is often tiny.
 pub(super) fn explain_pinning(error: Error) -> Error {
-    if !matches!(error.errno(), libc::ENOMEM | libc::EPERM) {
-        return error;
-    }
+    if matches!(error.errno(), libc::ENOMEM | libc::EPERM) { with_limit(error) } else { error }
+}
+
+pub(super) fn with_limit(error: Error) -> Error {
     error.with_remedy(match getrlimit(Resource::Memlock).current {
         Some(limit) => format!(
             "The locked-memory limit is {limit} bytes, for all regions and queues together. Raise it with `ulimit -l unlimited`, \
@@ -57,8 +62,13 @@ impl provider::Domain for Domain {
         // SAFETY: the caller keeps the memory valid.
         let created =
             unsafe { sys::ibv_reg_mr(self.native.get(), start, memory.len, access.bits() as i32) };
-        let explain =
-            |error: Error| explain_pinning(error.about(format_args!("{} bytes", memory.len)));
+        let writes_file = memory.is_mapped_file() && access.contains(Access::LOCAL_WRITE);
+        let explain = |error: Error| match error.about(format_args!("{} bytes", memory.len)) {
+            error if writes_file && error.errno() == libc::EFAULT => {
+                error.with_remedy(WRITABLE_FILES)
+            }
+            error => explain_pinning(error),
+        };
         Ok(Box::new(Region(Native::new("register memory", created).map_err(explain)?)))
     }
 
@@ -87,7 +97,12 @@ impl provider::Domain for Domain {
         let created = unsafe { sys::ibv_create_srq(self.native.get(), &mut wanted) };
         let native =
             Native::new("create shared receive queue", created).map_err(explain_pinning)?;
-        Ok(Box::new(SharedQueue { native, granted: wanted.attr, limit: AtomicU32::new(0) }))
+        Ok(Box::new(SharedQueue {
+            native,
+            vendor: self.vendor,
+            granted: wanted.attr,
+            limit: AtomicU32::new(0),
+        }))
     }
 
     fn create_address_handle(
@@ -114,12 +129,14 @@ impl provider::Region for Region {
         // SAFETY: the region exists.
         unsafe { ((*self.0.get()).lkey, (*self.0.get()).rkey) }
     }
-}
 
-impl Drop for Region {
-    fn drop(&mut self) {
+    fn deregister(self: Box<Self>) -> Result<()> {
         // SAFETY: the region exists, and has no windows.
-        released("deregister memory", unsafe { sys::ibv_dereg_mr(self.0.get()) });
+        unsafe {
+            destroyed("deregister memory", (*self.0.get()).context, || {
+                sys::ibv_dereg_mr(self.0.get())
+            })
+        }
     }
 }
 
@@ -165,6 +182,7 @@ impl Drop for AddressHandle {
 
 pub(super) struct SharedQueue {
     pub(super) native: Native<sys::ibv_srq>,
+    vendor: Vendor,
     /// What is known without asking, for drivers that answer no query.
     granted: sys::ibv_srq_attr,
     limit: AtomicU32,
@@ -174,7 +192,7 @@ impl Post<raw::ReceiveRequest> for SharedQueue {
     unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
         // SAFETY: the caller promises a valid list, which has the C layout and is only read.
         unsafe {
-            post_receives(first, |list, refused| {
+            post_receives(self.vendor, first, |list, refused| {
                 sys::ibv_post_srq_recv(self.native.get(), list, refused)
             })
         }

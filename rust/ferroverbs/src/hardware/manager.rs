@@ -13,8 +13,10 @@ use parking_lot::Mutex;
 use rdma_sys as sys;
 use socket2::{SockAddr, SockAddrStorage};
 
+use super::addresses::{no_guid, survey};
 use super::connector::Connector;
 use super::device::{device_names, name_of};
+use super::queue_pair::Reached;
 use super::{Descriptor, Native, check, released};
 use crate::cm::{EventKind, Report, Reporter};
 use crate::error::During;
@@ -28,7 +30,7 @@ static MANAGER: Mutex<Option<Manager>> = Mutex::new(None);
 struct Manager {
     channel: Native<sys::rdma_event_channel>,
     /// Who hears of each id's events, by the id's address.
-    reporters: HashMap<usize, Weak<Reporter>>,
+    reporters: HashMap<usize, (Weak<Reporter>, Arc<Reached>)>,
     /// Held while there are ids.
     lease: Option<Lease>,
     _watch: Watch,
@@ -85,7 +87,11 @@ pub(super) fn context_named(name: &str) -> Option<Native<sys::ibv_context>> {
 }
 
 /// An `rdma_cm_id`.
-pub(super) struct Id(Native<sys::rdma_cm_id>);
+pub(super) struct Id {
+    native: Native<sys::rdma_cm_id>,
+    /// Its queue pair's.
+    pub(super) reached: Arc<Reached>,
+}
 
 impl Id {
     pub(super) fn new(reporter: Weak<Reporter>) -> Result<Self> {
@@ -97,16 +103,29 @@ impl Id {
             check(VERB, unsafe {
                 sys::rdma_create_id(manager.channel.get(), &mut id, null_mut(), space)
             })?;
-            manager.reporters.insert(id as usize, reporter);
             manager.lease = Some(lease);
-            Native::new(VERB, id).map(Self)
+            Native::new(VERB, id).map(|id| manager.enter(id, reporter))
         })
     }
 
     /// The pointer is valid, and `action`'s alone.
     pub(super) fn with<T>(&self, action: impl FnOnce(*mut sys::rdma_cm_id) -> T) -> T {
         let _alone = MANAGER.lock();
-        action(self.0.get())
+        action(self.native.get())
+    }
+
+    pub(super) fn bind(&self, address: SocketAddr) -> Result<()> {
+        let address = SockAddr::from(address);
+        self.with(|id| {
+            // SAFETY: the address is only read.
+            check("bind", unsafe { sys::rdma_bind_addr(id, address.as_ptr().cast_mut().cast()) })
+        })
+    }
+
+    /// Does nothing before it has a device.
+    pub(super) fn disconnect(&self) -> Result<()> {
+        // SAFETY: the id is valid, and this call's alone.
+        self.with(|id| unsafe { disconnect(id, &self.reached) })
     }
 
     pub(super) fn device_name(&self) -> Option<String> {
@@ -128,11 +147,25 @@ impl Drop for Id {
     fn drop(&mut self) {
         let mut manager = MANAGER.lock();
         if let Some(Manager { reporters, lease, .. }) = &mut *manager {
-            reporters.remove(&(self.0.get() as usize));
+            reporters.remove(&(self.native.get() as usize));
             lease.take_if(|_| reporters.is_empty());
         }
         // SAFETY: its queue pair keeps it alive, so there is none, and its events are acknowledged.
-        released("destroy connection id", unsafe { sys::rdma_destroy_id(self.0.get()) });
+        released("destroy connection id", unsafe { sys::rdma_destroy_id(self.native.get()) });
+    }
+}
+
+/// # Safety
+/// The id is valid, and the manager's lock is held.
+unsafe fn disconnect(id: *mut sys::rdma_cm_id, reached: &Reached) -> Result<()> {
+    // SAFETY: the caller's promise. An id's context, if it has one, is open.
+    unsafe {
+        let Some(context) = (*id).verbs.as_ref() else { return Ok(()) };
+        // iWARP's drivers would take further requests, and never complete them.
+        if (*context.device).transport_type == sys::ibv_transport_type::IBV_TRANSPORT_IWARP {
+            reached.end();
+        }
+        check("disconnect", sys::rdma_disconnect(id))
     }
 }
 
@@ -160,12 +193,21 @@ fn pump() {
     while let Some(taken) = take() {
         match taken {
             Taken::Ignored => {}
-            Taken::Outcome(reporter, report) => drop(reporter.report(report)),
+            Taken::Outcome(reporter, mut report) => {
+                if report.kind == EventKind::AddressError {
+                    let cause = report.cause.take().map_or(String::new(), |it| it + ". ");
+                    report.cause = Some(format!("{cause}Of this host's adapters, {}", survey()));
+                }
+                reporter.report(report);
+            }
             Taken::Request { listener, reporter, id, report } => {
-                let context = id.context();
-                let connector = Connector::requested(id, &reporter);
-                if context.is_some() && listener.allows(context.map(|context| context.name())) {
-                    listener.announce(reporter, Box::new(connector), report);
+                let (context, connector) = (id.context(), Connector::requested(id, &reporter));
+                match context.map(|context| context.name()) {
+                    None => tracing::warn!("a client was refused: {}", no_guid("accept")),
+                    Some(device) if !listener.allows(Some(device)) => tracing::warn!(
+                        "a client was refused: it came through {device}, and another device was named"
+                    ),
+                    Some(_) => listener.announce(reporter, Box::new(connector), report),
                 }
             }
         }
@@ -173,6 +215,12 @@ fn pump() {
 }
 
 impl Manager {
+    fn enter(&mut self, native: Native<sys::rdma_cm_id>, reporter: Weak<Reporter>) -> Id {
+        let reached = Arc::<Reached>::default();
+        self.reporters.insert(native.get() as usize, (reporter, Arc::clone(&reached)));
+        Id { native, reached }
+    }
+
     fn take_event(&mut self) -> Option<Taken> {
         let mut event = null_mut();
         // SAFETY: the event and its ids are valid until it is acknowledged, and the lock is held.
@@ -197,15 +245,18 @@ impl Manager {
         // The end of the time-wait state is left out: programs take any extra event for a failure.
         let Some(kind) = EventKind::from_code(event.event) else { return Taken::Ignored };
         let owner = if kind == EventKind::ConnectRequest { event.listen_id } else { event.id };
-        let reporter = self.reporters.get(&(owner as usize)).and_then(Weak::upgrade);
-        // SAFETY: the caller's promise. An id that is resolved or connected has a context.
+        let Some((reporter, reached)) = self.reporters.get(&(owner as usize)) else {
+            return Taken::Ignored;
+        };
+        let reporter = reporter.upgrade();
+        // SAFETY: the caller's promise. An id's context, if it has one, is open.
         unsafe {
             // InfiniBand leaves it to the second side to flush its queue pair and answer the first.
             // A connection whose id was dropped meanwhile has nobody to end it.
             if kind == EventKind::Disconnected
                 || (kind == EventKind::Established && reporter.is_none())
             {
-                sys::rdma_disconnect(event.id);
+                let _ = disconnect(event.id, reached);
             }
             let Some(reporter) = reporter else { return Taken::Ignored };
             let report = copy(kind, event);
@@ -214,25 +265,20 @@ impl Manager {
                     let request = reporter.for_request(read_address(
                         (&raw const (*event.id).route.addr.dst_addr_union).cast(),
                     ));
-                    self.reporters.insert(event.id as usize, Arc::downgrade(&request));
-                    Taken::Request {
-                        listener: reporter,
-                        reporter: request,
-                        id: Id(Native(id)),
-                        report,
-                    }
+                    let id = self.enter(Native(id), Arc::downgrade(&request));
+                    Taken::Request { listener: reporter, reporter: request, id, report }
                 }
-                (EventKind::AddressResolved, _) => match name_of((*(*event.id).verbs).device) {
-                    device if reporter.allows(Some(&device)) => Taken::Outcome(reporter, report),
-                    device => {
-                        let cause =
-                            format!("{device} reaches it, which is not the device that was named");
-                        Taken::Outcome(
-                            reporter,
-                            Report::failure(EventKind::AddressError, libc::ENODEV, cause),
-                        )
-                    }
-                },
+                (EventKind::AddressResolved, _) => {
+                    let cause = match (*event.id).verbs.as_ref().map(|it| name_of(it.device)) {
+                        None => no_guid("resolve address").detail().to_owned(),
+                        Some(device) if !reporter.allows(Some(&device)) => {
+                            format!("{device} reaches it, which is not the device that was named")
+                        }
+                        Some(_) => return Taken::Outcome(reporter, report),
+                    };
+                    let failure = Report::failure(EventKind::AddressError, libc::ENODEV, cause);
+                    Taken::Outcome(reporter, failure)
+                }
                 _ => Taken::Outcome(reporter, report),
             }
         }

@@ -1,12 +1,16 @@
 //! Adapters, through libibverbs and librdmacm. Both are opened at run time, and may be absent.
 #![allow(unsafe_code)]
 
+mod addresses;
 mod completion;
 mod connector;
 mod device;
 mod domain;
 mod manager;
+mod mlx5;
+mod post;
 mod queue_pair;
+mod vendor;
 
 use std::ffi::c_int;
 use std::io;
@@ -14,8 +18,9 @@ use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::ptr::NonNull;
 
+pub(crate) use addresses::{owner, survey};
 pub(crate) use completion::CompletionQueue;
-pub(crate) use connector::{Connector, serves};
+pub(crate) use connector::Connector;
 pub(crate) use device::{Device, device_names};
 pub(crate) use manager::manages_connections;
 pub(crate) use queue_pair::QueuePair;
@@ -45,6 +50,13 @@ impl<T> Native<T> {
     }
 }
 
+/// As `Native::new`, for a call that may leave `errno` as it was when it refuses its arguments.
+fn create<T>(verb: &'static str, call: impl FnOnce() -> *mut T) -> Result<Native<T>> {
+    // SAFETY: it is this thread's own.
+    unsafe { *libc::__errno_location() = libc::EINVAL };
+    Native::new(verb, call())
+}
+
 /// Most verbs return the error number; librdmacm and a few verbs return -1 and set `errno`.
 fn check(verb: &'static str, returned: c_int) -> Result<()> {
     match returned {
@@ -61,6 +73,22 @@ fn nothing_yet<T>(verb: &'static str) -> Result<Option<T>> {
         io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(None),
         _ => Err(Error::system(verb, cause)),
     }
+}
+
+/// For a call that destroys. The kernel answers `EIO` once the adapter is gone, with all that it had. But
+/// so do some drivers for a command that firmware refuses, and then the adapter still answers a query.
+///
+/// # Safety
+/// The context is open.
+unsafe fn destroyed(
+    verb: &'static str,
+    context: *mut sys::ibv_context,
+    destroy: impl FnOnce() -> c_int,
+) -> Result<()> {
+    // SAFETY: the caller's promise, and the attributes are plain data.
+    let is_gone = || unsafe { sys::ibv_query_device(context, &mut blank()) != 0 };
+    check(verb, destroy())
+        .or_else(|error| if error.errno() == libc::EIO && is_gone() { Ok(()) } else { Err(error) })
 }
 
 /// A failed release cannot be reported to anybody, and only leaks.

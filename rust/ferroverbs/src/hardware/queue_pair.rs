@@ -1,36 +1,74 @@
 //! Queue pairs on an adapter.
 
 use std::ffi::{c_int, c_void};
-use std::ptr::{from_ref, null_mut};
+use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rdma_sys as sys;
 
 use super::completion::CompletionQueue;
 use super::domain::{Domain, SharedQueue, explain_pinning, from_native, to_native};
 use super::manager::Id;
-use super::{Native, blank, check, released};
-use crate::memory::{any_mapped_file, append_inline, inline_span};
-use crate::provider::{self, Post, QueuePairPlan, own};
-use crate::raw::{self, Linked, Stopped};
+use super::vendor::Vendor;
+use super::{Native, blank, check, create, destroyed, mlx5};
+use crate::provider::{self, QueuePairPlan, own};
+use crate::raw::Stopped;
 use crate::{
-    Access, Error, Mtu, QueueLimits, QueuePairAttributes, QueuePairState, Refusal, Result,
-    SendFlags,
+    Access, Error, Mtu, QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, Refusal,
+    Result,
 };
 
 const CREATE: &str = "create queue pair";
 const SMALLER: &str =
     "Ask for less inline data, whose limit drivers do not report, or for smaller queues";
 
+/// The furthest state that a queue pair was seen in. Drivers queue a request that comes too early, or
+/// on iWARP too late, and may never say so.
+#[derive(Default)]
+pub(super) struct Reached(AtomicU32);
+
+impl Reached {
+    /// Past every state, and final.
+    const ENDED: u32 = u32::MAX;
+
+    pub(super) fn end(&self) {
+        self.0.store(Self::ENDED, Relaxed);
+    }
+
+    fn set(&self, state: u32) {
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |old| (old != Self::ENDED).then_some(state));
+    }
+}
+
 pub(crate) struct QueuePair {
-    native: Native<sys::ibv_qp>,
-    /// The furthest state that it was seen in. Drivers queue a request that comes too early, and
-    /// may never say so.
-    reached: AtomicU32,
+    pub(super) native: Native<sys::ibv_qp>,
+    reached: Arc<Reached>,
+    pub(super) vendor: Vendor,
     limits: QueueLimits,
-    /// The connection id that made it, and must destroy it.
+    /// The connection id that it belongs to.
     id: Option<Arc<Id>>,
+    is_destroyed: bool,
+}
+
+fn attributes(plan: &QueuePairPlan<'_>, inline_bytes: u32) -> sys::ibv_qp_init_attr {
+    // Some drivers refuse a size of zero.
+    let least_receive = plan.shared_queue.is_none().into();
+    sys::ibv_qp_init_attr {
+        qp_context: plan.id.0 as *mut c_void,
+        send_cq: own::<CompletionQueue>(plan.send_queue).native.get(),
+        recv_cq: own::<CompletionQueue>(plan.receive_queue).native.get(),
+        srq: plan.shared_queue.map_or(null_mut(), |queue| own::<SharedQueue>(queue).native.get()),
+        cap: sys::ibv_qp_cap {
+            max_send_wr: plan.limits.send_depth.max(1),
+            max_recv_wr: plan.limits.receive_depth.max(least_receive),
+            max_send_sge: plan.limits.send_elements.max(1),
+            max_recv_sge: plan.limits.receive_elements.max(least_receive),
+            max_inline_data: inline_bytes,
+        },
+        qp_type: plan.kind.code(),
+        sq_sig_all: plan.signal_all.into(),
+    }
 }
 
 impl QueuePair {
@@ -39,39 +77,51 @@ impl QueuePair {
         plan: &QueuePairPlan<'_>,
         id: Option<&Arc<Id>>,
     ) -> Result<Self> {
-        // SAFETY: the structure is plain data.
-        let mut wanted: sys::ibv_qp_init_attr = unsafe { blank() };
-        wanted.qp_context = plan.id.0 as *mut c_void;
-        (wanted.qp_type, wanted.sq_sig_all) = (plan.kind.code(), plan.signal_all.into());
-        wanted.send_cq = own::<CompletionQueue>(plan.send_queue).native.get();
-        wanted.recv_cq = own::<CompletionQueue>(plan.receive_queue).native.get();
-        wanted.srq =
-            plan.shared_queue.map_or(null_mut(), |queue| own::<SharedQueue>(queue).native.get());
-        // Some drivers refuse a size of zero.
-        let least_receive = plan.shared_queue.is_none().into();
-        wanted.cap = sys::ibv_qp_cap {
-            max_send_wr: plan.limits.send_depth.max(1),
-            max_recv_wr: plan.limits.receive_depth.max(least_receive),
-            max_send_sge: plan.limits.send_elements.max(1),
-            max_recv_sge: plan.limits.receive_elements.max(least_receive),
-            max_inline_data: plan.limits.inline_bytes,
-        };
-        // SAFETY: the domain and the queues exist, on the id's device if there is an id.
-        let created = unsafe {
-            match id {
-                None => Native::new(CREATE, sys::ibv_create_qp(domain.native.get(), &mut wanted)),
-                Some(id) => id.with(|id| {
-                    check(CREATE, sys::rdma_create_qp(id, domain.native.get(), &mut wanted))?;
-                    Native::new(CREATE, (*id).qp)
-                }),
+        /// No driver reports its limit on inline data, so that is found by trial, in such steps.
+        const STEP: u32 = 16;
+        let mut inline_bytes = plan.limits.inline_bytes;
+        loop {
+            let error = match Self::attempt(domain, plan, id, inline_bytes) {
+                Err(error) => error.about(format_args!("{:?}", plan.limits)),
+                created => return created,
+            };
+            match error.errno() {
+                libc::EINVAL if inline_bytes > plan.least_inline_bytes => {
+                    inline_bytes = (inline_bytes - 1) / STEP * STEP
+                }
+                libc::EINVAL => return Err(error.with_remedy(SMALLER)),
+                _ => return Err(explain_pinning(error)),
+            }
+        }
+    }
+
+    fn attempt(
+        domain: &Domain,
+        plan: &QueuePairPlan<'_>,
+        id: Option<&Arc<Id>>,
+        inline_bytes: u32,
+    ) -> Result<Self> {
+        let (mut wanted, parent) = (attributes(plan, inline_bytes), domain.native.get());
+        let would_copy = domain.vendor == Vendor::Mellanox && plan.kind == QueuePairType::Reliable;
+        // SAFETY: the domain and the queues exist, on the id's device if there is an id, which has no
+        // queue pair yet.
+        let native = unsafe {
+            let careful = (would_copy && !plan.may_copy_in_polls)
+                .then(|| mlx5::create_queue_pair(parent, &mut wanted));
+            match (careful.flatten().transpose()?, id) {
+                (Some(native), None) => native,
+                (Some(native), Some(id)) => {
+                    id.with(|id| mlx5::attach(id, native.get())).map(|()| native)?
+                }
+                (None, None) => create(CREATE, || sys::ibv_create_qp(parent, &mut wanted))?,
+                (None, Some(id)) => id.with(|id| {
+                    create(CREATE, || match sys::rdma_create_qp(id, parent, &mut wanted) {
+                        0 => (*id).qp,
+                        _ => null_mut(),
+                    })
+                })?,
             }
         };
-        let explain = |error: Error| match error.errno() {
-            libc::EINVAL => error.with_remedy(SMALLER),
-            _ => explain_pinning(error),
-        };
-        let native =
-            created.map_err(|error| explain(error.about(format_args!("{:?}", plan.limits))))?;
         let granted = wanted.cap;
         let limits = QueueLimits {
             send_depth: granted.max_send_wr,
@@ -80,166 +130,71 @@ impl QueuePair {
             receive_elements: granted.max_recv_sge,
             inline_bytes: granted.max_inline_data,
         };
-        Ok(Self {
-            native,
-            reached: AtomicU32::new(QueuePairState::Reset.code()),
-            limits,
-            id: id.cloned(),
-        })
+        let reached = id.map(|id| Arc::clone(&id.reached)).unwrap_or_default();
+        let (vendor, id) = (domain.vendor, id.cloned());
+        Ok(Self { native, reached, vendor, limits, id, is_destroyed: false })
     }
 
     #[inline]
-    fn require(&self, state: QueuePairState) -> Result<(), Stopped> {
-        if self.reached.load(Ordering::Relaxed) >= state.code() {
-            Ok(())
-        } else {
-            self.recheck(state)
+    pub(super) fn require(&self, state: QueuePairState) -> Result<(), Stopped> {
+        match (state.code()..Reached::ENDED).contains(&self.reached.0.load(Relaxed)) {
+            true => Ok(()),
+            false => self.recheck(state).map_err(|reason| Stopped { index: 0, reason }),
         }
     }
 
     #[cold]
-    fn recheck(&self, needed: QueuePairState) -> Result<(), Stopped> {
-        let refused = |reason| Stopped { index: 0, reason };
-        let found = provider::QueuePair::query(self).map_err(|_| refused(Refusal::Driver))?;
-        let state = found.state.map_or(0, QueuePairState::code);
-        self.reached.store(state, Ordering::Relaxed);
-        if state >= needed.code() { Ok(()) } else { Err(refused(Refusal::WrongState)) }
-    }
-}
-
-/// What became of a post. The software drivers return the result of their doorbell in place of
-/// the post's, so only `refused` tells whether they took the whole list.
-///
-/// # Safety
-/// The list from `first` on is valid.
-#[inline]
-unsafe fn outcome<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Result<(), Stopped> {
-    // A queue pair that is not connected will never start what it took.
-    if refused.is_null() && (errno == 0 || errno.abs() != libc::ENOTCONN) {
-        return Ok(());
-    }
-    // SAFETY: the caller's promise.
-    let index =
-        unsafe { first.list() }.position(|request| std::ptr::eq(request, refused)).unwrap_or(0);
-    Err(Stopped { index, reason: refusal(errno) })
-}
-
-#[cold]
-fn refusal(errno: c_int) -> Refusal {
-    match errno.abs() {
-        0 | libc::ENOMEM | libc::ENOSPC => Refusal::QueueFull,
-        libc::EOPNOTSUPP => Refusal::Unsupported,
-        libc::ENOTCONN => Refusal::WrongState,
-        errno => {
-            tracing::debug!(
-                "the driver refused a request: {}",
-                std::io::Error::from_raw_os_error(errno)
-            );
-            Refusal::Driver
+    fn recheck(&self, needed: QueuePairState) -> Result<(), Refusal> {
+        if self.reached.0.load(Relaxed) == Reached::ENDED {
+            return Err(Refusal::Ended);
         }
-    }
-}
-
-impl Post<raw::SendRequest> for QueuePair {
-    #[inline(always)]
-    unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
-        self.require(QueuePairState::ReadyToSend)?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            if any_mapped_file() { self.post_beside_files(first) } else { self.post_sends(first) }
-        }
-    }
-}
-
-impl QueuePair {
-    /// # Safety
-    /// As `post`.
-    #[inline(always)]
-    unsafe fn post_sends(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
-        let mut refused = null_mut();
-        // SAFETY: the caller promises a valid list, which has the C layout and is only read.
-        unsafe {
-            let list = from_ref(first).cast_mut().cast();
-            let errno = sys::ibv_post_send(self.native.get(), list, &mut refused);
-            outcome(first, refused.cast(), errno)
-        }
+        let state = self.state().ok_or(Refusal::Driver)?;
+        self.reached.set(state);
+        if state >= needed.code() { Ok(()) } else { Err(Refusal::WrongState) }
     }
 
-    /// A driver copies inline data with the CPU, which a truncated file would kill. So it gets a copy or,
-    /// if none can be made, a request for the pages that the adapter has pinned.
-    ///
-    /// # Safety
-    /// As `post`.
-    #[inline(never)]
-    unsafe fn post_beside_files(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
-        const INLINE: u32 = SendFlags::INLINE.bits();
-        // SAFETY: the caller's promise. Each copy outlasts the post, which is all that inline data needs.
-        unsafe {
-            let inlines_file = |request: &raw::SendRequest| {
-                request.flags & INLINE != 0
-                    && request.elements().iter().any(|it| inline_span(it).is_none())
-            };
-            if !first.list().any(inlines_file) {
-                return self.post_sends(first);
-            }
-            first.list().enumerate().try_for_each(|(index, posted)| {
-                let (mut request, mut bytes, mut copy) =
-                    (posted.alone(), Vec::new(), raw::Element::default());
-                if inlines_file(posted) {
-                    if posted.elements().iter().all(|it| append_inline(it, &mut bytes).is_ok()) {
-                        (copy.address, copy.length) = (bytes.as_ptr() as u64, bytes.len() as u32);
-                        (request.elements, request.element_count) = (&copy, 1);
-                    } else {
-                        request.flags &= !INLINE;
-                    }
-                }
-                self.post_sends(&request).map_err(|stop| Stopped { index, ..stop })
-            })
-        }
+    fn state(&self) -> Option<u32> {
+        Some(provider::QueuePair::query(self).ok()?.state.map_or(0, QueuePairState::code))
     }
-}
 
-impl Post<raw::ReceiveRequest> for QueuePair {
-    #[inline]
-    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
-        self.require(QueuePairState::Init)?;
-        // SAFETY: as for sends.
-        unsafe {
-            post_receives(first, |list, refused| {
-                sys::ibv_post_recv(self.native.get(), list, refused)
-            })
-        }
+    /// Some drivers refuse a request once the queue pair has failed, with no number of its own for that.
+    #[cold]
+    pub(super) fn explain(&self, stopped: Stopped) -> Stopped {
+        // A connection that iWARP is closing shows as drained.
+        let last_working = match self.id {
+            Some(_) => QueuePairState::ReadyToSend,
+            None => QueuePairState::SendQueueDrained,
+        };
+        let has_ended =
+            stopped.reason != Refusal::QueueFull && self.state() > Some(last_working.code());
+        if has_ended { Stopped { reason: Refusal::Ended, ..stopped } } else { stopped }
     }
-}
 
-/// # Safety
-/// The list is valid, and `post` is one of the verbs that post receives.
-#[inline]
-pub(super) unsafe fn post_receives(
-    first: &raw::ReceiveRequest,
-    post: impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
-) -> Result<(), Stopped> {
-    let post_list = |list: &raw::ReceiveRequest| {
-        let mut refused = null_mut();
-        let errno = post(from_ref(list).cast_mut().cast(), &mut refused);
-        // SAFETY: the list is the caller's, or a lone copy from it.
-        unsafe { outcome(list, refused.cast(), errno) }
-    };
-    post_list(first).or_else(|stop| {
-        if stop.reason != Refusal::Driver {
-            return Err(stop);
+    /// Returns whether the device has let go of its requests' memory. Nothing else may be called after it.
+    pub(crate) fn destroy(&mut self) -> bool {
+        if std::mem::replace(&mut self.is_destroyed, true) {
+            return true;
         }
-        // Soft-iWARP refuses a receive with no elements, but takes one with an empty element.
-        let empty = raw::Element::default();
-        // SAFETY: the caller's promise.
-        unsafe { first.list() }.enumerate().skip(stop.index).try_for_each(|(index, request)| {
-            let mut request = request.alone();
-            if request.element_count == 0 {
-                (request.elements, request.element_count) = (&empty, 1);
-            }
-            post_list(&request).map_err(|stop| Stopped { index, ..stop })
-        })
-    })
+        if let Some(id) = &self.id {
+            // SAFETY: the id has this queue pair, and so a device. Disconnecting tells the peer, and
+            // fails harmlessly if there is none. `rdma_destroy_qp` would hide a failure.
+            id.with(|id| unsafe {
+                sys::rdma_disconnect(id);
+                (*id).qp = null_mut();
+            });
+        }
+        // SAFETY: the queue pair exists, and its events are acknowledged.
+        let outcome = unsafe {
+            let native = self.native.get();
+            destroyed("destroy queue pair", (*native).context, || sys::ibv_destroy_qp(native))
+        };
+        let stop = |error: Error| {
+            tracing::error!("{error}");
+            let reset = QueuePairAttributes::for_state(QueuePairState::Reset);
+            provider::QueuePair::modify(self, &reset)
+        };
+        outcome.or_else(stop).is_ok()
+    }
 }
 
 /// Converts in both directions, so that each attribute is paired with its C field once.
@@ -292,7 +247,7 @@ impl provider::QueuePair for QueuePair {
         let modified = unsafe {
             sys::ibv_modify_qp(self.native.get(), &mut native, change.given().bits() as c_int)
         };
-        self.reached.store(QueuePairState::Reset.code(), Ordering::Relaxed);
+        self.reached.set(QueuePairState::Reset.code());
         check("modify queue pair", modified)
     }
 
@@ -320,17 +275,6 @@ impl provider::QueuePair for QueuePair {
 
 impl Drop for QueuePair {
     fn drop(&mut self) {
-        match &self.id {
-            // SAFETY: the id has this queue pair, and so a device. Disconnecting tells the peer, and
-            // fails harmlessly if there is none.
-            Some(id) => id.with(|id| unsafe {
-                sys::rdma_disconnect(id);
-                sys::rdma_destroy_qp(id);
-            }),
-            None => {
-                // SAFETY: the queue pair exists, and its events are acknowledged.
-                released("destroy queue pair", unsafe { sys::ibv_destroy_qp(self.native.get()) })
-            }
-        }
+        self.destroy();
     }
 }

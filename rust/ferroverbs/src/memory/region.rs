@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 
 use rustix::fs::OFlags;
@@ -10,7 +11,7 @@ use super::backing::{Backing, Pages};
 use super::{Access, Memory, Slice, is_mapped_file};
 use crate::error::During;
 use crate::provider;
-use crate::{Capabilities, Error, ProtectionDomain, Result, os};
+use crate::{Capabilities, Error, ProtectionDomain, Result, os, portability};
 
 const VERB: &str = "register memory";
 
@@ -18,9 +19,10 @@ const VERB: &str = "register memory";
 ///
 /// Its bytes are reached through [`into_slice`](Self::into_slice). `Send` and `Sync`.
 pub struct MemoryRegion {
-    // Declared first, so that the device lets go before the memory does.
-    _registration: Box<dyn provider::Region>,
-    backing: Backing,
+    /// `None` once it has been given up.
+    registration: Option<Box<dyn provider::Region>>,
+    /// Dropped only once the device has let go.
+    backing: ManuallyDrop<Backing>,
     domain: ProtectionDomain,
     access: Access,
     local_key: u32,
@@ -73,6 +75,8 @@ impl ProtectionDomain {
         }
         if len == 0 {
             return self.empty_region(access);
+        } else if writable {
+            portability::warn_if_on_disk(self.context(), file.as_fd());
         }
         self.adopt(Backing::file(file.as_fd(), offset, len, writable).during(VERB)?, access)
     }
@@ -80,8 +84,9 @@ impl ProtectionDomain {
     /// Registers memory that the caller owns.
     ///
     /// # Safety
-    /// Until the region is dropped, the range stays mapped and readable, and writable if `access`
-    /// has `LOCAL_WRITE`. No Rust reference covers bytes that a request or a peer may be using.
+    /// Until the region is dropped, and for good if its [deregistration](MemoryRegion::deregister) fails,
+    /// the range stays mapped and readable, and writable if `access` has `LOCAL_WRITE`.
+    /// No Rust reference covers bytes that a request or a peer may be using.
     /// If the region is turned into a [`Slice`], nothing else uses the range.
     pub unsafe fn register_raw(
         &self,
@@ -178,13 +183,13 @@ impl ProtectionDomain {
             empty @ Memory { len: 0, .. } => (&Memory { len: 1, ..empty.clone() }, Access::empty()),
             memory => (memory, access),
         };
-        // SAFETY: the region holds `backing`, and drops the registration first. Even an empty mapping has a page.
+        // SAFETY: the region holds `backing`, until it is deregistered. Even an empty mapping has a page.
         let registration = unsafe { self.provider().register(memory, rights)? };
         let (local_key, remote_key) = registration.keys();
         let domain = self.clone();
         Ok(MemoryRegion {
-            _registration: registration,
-            backing,
+            registration: Some(registration),
+            backing: ManuallyDrop::new(backing),
             domain,
             access,
             local_key,
@@ -197,6 +202,25 @@ impl MemoryRegion {
     /// Turns the region into one slice, which can be split. The last piece to be dropped deregisters it.
     pub fn into_slice(self) -> Slice {
         Slice::whole(self)
+    }
+
+    /// As dropping it, with the outcome (`ibv_dereg_mr`). After a failure the device and its peers may go
+    /// on using the memory, so that is never freed.
+    pub fn deregister(mut self) -> Result<()> {
+        self.release()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let Some(registration) = self.registration.take() else { return Ok(()) };
+        registration.deregister().inspect_err(|error| {
+            tracing::error!(
+                "{error}. Its {} bytes stay open to the device, and are never freed",
+                self.size()
+            );
+        })?;
+        // SAFETY: this is reached once, and only by callers that then let go of the region.
+        unsafe { ManuallyDrop::drop(&mut self.backing) };
+        Ok(())
     }
 
     /// The address of the first byte.
@@ -248,6 +272,13 @@ impl MemoryRegion {
     pub(super) fn is_writable(&self) -> bool {
         self.access.contains(Access::LOCAL_WRITE)
             || !(self.is_mapped_file() || self.backing.is_borrowed())
+    }
+}
+
+impl Drop for MemoryRegion {
+    fn drop(&mut self) {
+        // A failure has been logged.
+        let _ = self.release();
     }
 }
 

@@ -3,6 +3,7 @@
 mod acceptor;
 mod alarm;
 mod ending;
+mod interfaces;
 mod kernel_copy;
 mod mailbox;
 mod mapping;
@@ -17,6 +18,7 @@ pub(crate) use acceptor::Acceptor;
 pub(crate) use alarm::Alarm;
 pub use ending::unload;
 pub(crate) use ending::{at_exit, close_at_unload};
+pub(crate) use interfaces::host_addresses;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
 pub(crate) use poller::{Poller, Watch};

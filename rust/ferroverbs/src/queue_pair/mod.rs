@@ -143,11 +143,14 @@ impl QueuePair {
         self.provider.modify(change)
     }
 
-    /// Destroys it, and returns the slices of the requests whose completions were not yet polled.
+    /// Destroys it, and returns the slices of the requests whose completions were not yet polled. It
+    /// returns none if an adapter fails both to destroy it and to stop it.
     pub fn close(self) -> Vec<Slice> {
         let Self { provider, sends, receives, .. } = self;
-        drop(provider);
-        sends.reclaim().chain(receives.reclaim()).collect()
+        match provider.destroy() {
+            true => sends.reclaim().chain(receives.reclaim()).collect(),
+            false => Vec::new(),
+        }
     }
 }
 

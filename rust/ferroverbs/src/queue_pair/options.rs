@@ -35,15 +35,31 @@ pub struct QueueLimits {
     pub inline_bytes: u32,
 }
 
+/// Marks a size that may be lowered. No device's limits come near it.
+const UP_TO: u32 = 0x8000_0000;
+
+impl QueueLimits {
+    /// Stands for `size`, or for the device's limit if that is lower. A plain number is granted or refused.
+    /// [`QueuePair::limits`](crate::QueuePair::limits) gives the outcome.
+    pub const fn up_to(size: u16) -> u32 {
+        UP_TO | size as u32
+    }
+
+    /// The size to ask a device for that has this limit.
+    pub(crate) fn fit(size: u32, limit: u32) -> u32 {
+        u16::try_from(size ^ UP_TO).map_or(size, |size| limit.min(size.into()))
+    }
+}
+
 impl Default for QueueLimits {
-    /// Depths of 128, with 4 elements and 64 inline bytes, which common adapters all grant.
+    /// Depths of 128, with [up to](Self::up_to) 4 elements and 64 inline bytes.
     fn default() -> Self {
         Self {
             send_depth: 128,
             receive_depth: 128,
-            send_elements: 4,
-            receive_elements: 4,
-            inline_bytes: 64,
+            send_elements: Self::up_to(4),
+            receive_elements: Self::up_to(4),
+            inline_bytes: Self::up_to(64),
         }
     }
 }
@@ -64,6 +80,9 @@ pub struct QueuePairOptions<'a> {
     pub shared_receive_queue: Option<&'a SharedReceiveQueue>,
     /// Whether every request completes visibly, signalled or not.
     pub signal_all: bool,
+    /// Whether the driver may copy a small message into place during the poll, as `mlx5` can. That is
+    /// quicker, but checks no key: it suits memory that is no file's, and that stays until it is polled.
+    pub may_copy_in_polls: bool,
 }
 
 impl<'a> QueuePairOptions<'a> {
@@ -76,6 +95,7 @@ impl<'a> QueuePairOptions<'a> {
             receive_completions: completions,
             shared_receive_queue: None,
             signal_all: false,
+            may_copy_in_polls: false,
         }
     }
 
@@ -86,6 +106,8 @@ impl<'a> QueuePairOptions<'a> {
         }
         if self.kind == QueuePairType::Datagram {
             context.require(VERB, Capabilities::DATAGRAMS, "a datagram queue pair")?;
+        } else {
+            context.require(VERB, Capabilities::RELIABLE_CONNECTIONS, "a reliable queue pair")?;
         }
         let mut limits = self.limits;
         if let Some(shared) = self.shared_receive_queue {
@@ -96,19 +118,23 @@ impl<'a> QueuePairOptions<'a> {
             (limits.receive_depth, limits.receive_elements) = (0, 0);
         }
         let device = context.attributes();
-        at_most(VERB, "the send depth", limits.send_depth, device.max_queue_depth)?;
-        at_most(VERB, "the receive depth", limits.receive_depth, device.max_queue_depth)?;
-        at_most(VERB, "the number of send elements", limits.send_elements, device.max_elements)?;
-        at_most(
-            VERB,
-            "the number of receive elements",
-            limits.receive_elements,
-            device.max_elements,
-        )?;
+        for (what, size, limit) in [
+            ("the send depth", &mut limits.send_depth, device.max_queue_depth),
+            ("the receive depth", &mut limits.receive_depth, device.max_queue_depth),
+            ("the number of send elements", &mut limits.send_elements, device.max_elements),
+            ("the number of receive elements", &mut limits.receive_elements, device.max_elements),
+        ] {
+            *size = QueueLimits::fit(*size, limit);
+            at_most(VERB, what, *size, limit)?;
+        }
+        let least_inline_bytes = QueueLimits::fit(limits.inline_bytes, 0);
+        limits.inline_bytes = QueueLimits::fit(limits.inline_bytes, u32::MAX);
         Ok(QueuePairPlan {
             id: ResourceId::next(),
             kind: self.kind,
             limits,
+            least_inline_bytes,
+            may_copy_in_polls: self.may_copy_in_polls,
             signal_all: self.signal_all,
             send_queue: &*self.send_completions.shared().provider,
             receive_queue: &*self.receive_completions.shared().provider,

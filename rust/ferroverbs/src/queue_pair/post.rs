@@ -53,7 +53,7 @@ impl QueuePair {
         if self.rules.passes_reads {
             request.keep_behind_reads();
         }
-        match self.check_destination(&request) {
+        match self.check_send(&request) {
             Ok(()) => self.post_one(request),
             Err(reason) => Err(self.refused(reason, request)),
         }
@@ -72,7 +72,7 @@ impl QueuePair {
         if self.rules.passes_reads {
             requests.iter_mut().for_each(SendRequest::keep_behind_reads);
         }
-        self.post_list(requests, |request| self.check_destination(request))
+        self.post_list(requests, |request| self.check_send(request))
     }
 
     /// Posts a list of receives, as [`post_sends`](Self::post_sends) does.
@@ -114,7 +114,10 @@ impl QueuePair {
     }
 
     #[inline]
-    fn check_destination(&self, request: &SendRequest) -> Result<(), Refusal> {
+    fn check_send(&self, request: &SendRequest) -> Result<(), Refusal> {
+        if request.reads_into_private_memory() {
+            raw::warn_of_private_sink(self.domain.context());
+        }
         match (request.destination(), self.rules.kind) {
             (Some(port), _) if *port.domain() != self.domain => Err(Refusal::ForeignDomain),
             (None, QueuePairType::Datagram) | (Some(_), QueuePairType::Reliable) => {

@@ -27,6 +27,9 @@ c_enum! {
         ForeignDomain = 8,
         /// The driver refused the request, for a reason that it does not give.
         Driver = 9,
+        /// The queue pair has failed, or its connection has ended. Some adapters then refuse a request,
+        /// where other devices flush it. Completions may still wait to be polled.
+        Ended = 10,
     }
 }
 
@@ -36,6 +39,7 @@ impl Refusal {
         match self {
             Self::QueueFull => libc::ENOMEM,
             Self::Unsupported => libc::EOPNOTSUPP,
+            Self::Ended => libc::ENOTCONN,
             _ => libc::EINVAL,
         }
     }
@@ -65,6 +69,7 @@ impl<T> From<Refused<T>> for Error {
             Refusal::Unsupported => ErrorKind::Unsupported,
             Refusal::WrongState => ErrorKind::WrongState,
             Refusal::ForeignDomain => ErrorKind::Foreign,
+            Refusal::Ended => ErrorKind::Connection,
             _ => ErrorKind::Request,
         };
         Self::new(kind, "post request", &refused).with_errno(refused.reason.errno())

@@ -7,7 +7,9 @@ use smallvec::SmallVec;
 use super::{Opcode, Refusal, SendFlags};
 use crate::completion::Held;
 use crate::raw::{self, AtomicTarget, DatagramTarget, MemoryTarget};
-use crate::{AddressHandle, CompletionOpcode, ProtectionDomain, RemoteAddress, Slice, Slices};
+use crate::{
+    Access, AddressHandle, CompletionOpcode, ProtectionDomain, RemoteAddress, Slice, Slices,
+};
 
 /// A request for the send queue. It is signalled and has id 0 until told otherwise. `Send` and `Sync`.
 #[derive(Debug)]
@@ -70,7 +72,7 @@ impl SendRequest {
         Self { immediate, ..Self::new(Opcode::WriteWithImmediate, from, to) }
     }
 
-    /// Fills `into` from the peer's memory.
+    /// Fills `into` from the peer's memory. On an iWARP adapter `into` needs the right to remote writes.
     #[inline]
     pub fn read(into: impl Into<Slices>, from: RemoteAddress) -> Self {
         Self::new(Opcode::Read, into, from)
@@ -113,6 +115,12 @@ impl SendRequest {
         if self.opcode != Opcode::Read {
             self.flags |= SendFlags::FENCE;
         }
+    }
+
+    #[inline]
+    pub(super) fn reads_into_private_memory(&self) -> bool {
+        let is_private = |it: &Slice| !it.region().access().contains(Access::REMOTE_WRITE);
+        self.opcode == Opcode::Read && self.slices.iter().any(is_private)
     }
 
     #[inline]

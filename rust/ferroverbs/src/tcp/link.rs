@@ -61,7 +61,7 @@ impl TcpLink {
         options: Options,
     ) -> io::Result<Box<dyn Link>> {
         socket::prepare_for_traffic(&socket, options.peer_timeout)?;
-        let mut sender = Sender::new(options.crc, options.hold_budget);
+        let mut sender = Sender::new(options.crc, options.hold_budget, socket.tcp_mss()? as usize);
         let role = if theirs.from == Role::Initiator { Role::Responder } else { Role::Initiator };
         match role {
             Role::Initiator if handshake::may_be_tcp0(theirs) => sender.probe(),

@@ -42,6 +42,8 @@ pub(super) struct Sender {
     /// Whether requests wait for the response to `probe`.
     pub(super) is_probing: bool,
     hold_budget: u64,
+    /// The most in one frame. Another make may refuse a frame that is longer than a TCP segment.
+    max_payload: usize,
     wants_ask: bool,
     /// Whether the next frame is a response's, if there is one. The two take turns by whole messages.
     responding: bool,
@@ -49,13 +51,14 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn new(crc: bool, hold_budget: usize) -> Self {
+    pub(super) fn new(crc: bool, hold_budget: usize, tcp_segment: usize) -> Self {
         Self {
             outbox: Outbox::new(crc),
             responses: VecDeque::new(),
             peer: None,
             is_probing: false,
             hold_budget: hold_budget as u64,
+            max_payload: iwarp::payload_within(tcp_segment),
             wants_ask: false,
             responding: false,
             mid_message: false,
@@ -96,6 +99,7 @@ impl Sender {
             return Err(Fault::other_version(version));
         }
         self.peer = Some(Tcp0Peer { window, acknowledger: Acknowledger::new(self.hold_budget) });
+        self.max_payload = MAX_PAYLOAD;
         Ok(())
     }
 
@@ -173,7 +177,7 @@ impl Sender {
             }
         }
         let window = self.peer.as_mut().map(|peer| &mut peer.window);
-        match issue(request, &mut self.outbox, window, &mut queues.keys) {
+        match issue(request, self.max_payload, &mut self.outbox, window, &mut queues.keys) {
             Ok(false) => Some(false),
             Ok(true) => {
                 let (flags, has_response) = (request.flags, request.opcode.fetches());
@@ -196,7 +200,7 @@ impl Sender {
                 true
             }
             Response::Read { request: ReadRequest { source, sink, len: total }, done } => {
-                let len = MAX_PAYLOAD.min(*total as usize - *done);
+                let len = self.max_payload.min(*total as usize - *done);
                 let last = *done + len == *total as usize;
                 let elements =
                     &[Element { address: source.address, length: *total, key: source.key }];
@@ -241,6 +245,7 @@ pub(super) fn atomic_id(request: &Request) -> u32 {
 #[inline]
 fn issue(
     request: &mut Request,
+    max_payload: usize,
     outbox: &mut Outbox,
     window: Option<&mut Window>,
     keys: &mut Keys,
@@ -258,7 +263,7 @@ fn issue(
     let (offset, solicited) = (request.moved, request.flags.contains(SendFlags::SOLICITED));
     let left = request.len - offset;
     // A write's last word must not straddle two frames.
-    let len = if left <= MAX_PAYLOAD { left } else { MAX_PAYLOAD.min(left - size_of::<u64>()) };
+    let len = if left <= max_payload { left } else { max_payload.min(left - size_of::<u64>()) };
     let last = offset + len == request.len;
     let segment = match request.opcode.is_send() {
         true => Segment::Send { offset: offset as u32, last, solicited },

@@ -66,7 +66,7 @@ fn a_request_goes_on_when_its_sender_stops_polling() {
     on_every_device(|device| {
         let (mut client, mut server) = device.pair();
         let target = server.blank(8, OPEN);
-        client.run(SendRequest::read(client.blank(8, LOCAL), target.remote()));
+        client.run(SendRequest::read(client.blank(8, SINK), target.remote()));
         server.expect_message(12 << 20);
         let request = SendRequest::send(client.holding(&pattern(12 << 20, 1), LOCAL));
         assert!(client.completions.poll_one().unwrap().is_none());
@@ -167,7 +167,8 @@ fn an_overflow_is_reported() {
             queue_pair.post_receive(ReceiveRequest::new([])).unwrap();
         }
         for _ in 0..queue.capacity() + 4 {
-            client.post(SendRequest::send([]));
+            let refusal = client.queue_pair.post_send(SendRequest::send([])).err();
+            assert!(refusal.is_none_or(|it| it.reason == Refusal::Ended));
         }
         expect_async(device.context, queue.id(), AsyncEventKind::CompletionQueueError);
         let error = eventually(|| queue.poll_one().err());

@@ -38,10 +38,9 @@ fn a_datagram_reaches_the_queue_pair_that_it_names() {
 
         receiver.post_receive(ReceiveRequest::new(holding(&domain, &[0; 100], LOCAL))).unwrap();
         let datagram = SendRequest::send_with_immediate(holding(&domain, b"hello", LOCAL), 77);
-        sender
-            .post_send(datagram.to(&port, receiver.number(), QUEUE_KEY).flags(UNSIGNALED))
-            .unwrap();
-        let received = next(&mut queue);
+        sender.post_send(datagram.to(&port, receiver.number(), QUEUE_KEY)).unwrap();
+        let is_receive = |it: &Completion| it.opcode() == CompletionOpcode::Receive;
+        let received = [next(&mut queue), next(&mut queue)].into_iter().find(is_receive).unwrap();
         assert_eq!(
             (&payload(&received)[ROUTING_HEADER..], received.immediate()),
             (&b"hello"[..], Some(77))

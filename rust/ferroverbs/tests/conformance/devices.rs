@@ -21,11 +21,21 @@ fn a_device_describes_itself_and_its_ports() {
         assert!(
             attributes.completion_vectors >= 1
                 && attributes.max_elements >= 1
-                && attributes.max_initiator_depth >= 1
+                && (attributes.max_initiator_depth >= 1)
+                    == device.has(Capabilities::RELIABLE_CONNECTIONS)
         );
         let port = device.context.query_port(1).unwrap();
         assert_eq!(port.state, PortState::Active);
         assert_ne!(device.context.query_gid(1, 0).unwrap(), Gid::default());
+        assert!(
+            device.context.addresses().contains(&device.any_port())
+                || !device.has(Capabilities::RELIABLE_CONNECTIONS)
+        );
+        let entry = device.context.query_gid_entry(1, 0).unwrap();
+        let is_roce =
+            port.link_layer == LinkLayer::Ethernet && attributes.transport == Transport::InfiniBand;
+        assert_eq!(matches!(entry.kind, Some(GidType::RoceV1 | GidType::RoceV2)), is_roce);
+        assert!(entry.interface.is_some() || !is_roce);
         assert_error(
             device.context.query_port(attributes.ports + 1),
             ErrorKind::InvalidArgument,
@@ -70,7 +80,7 @@ fn parents_may_be_dropped_before_their_children() {
         let target = server.holding(b"alive", OPEN);
         drop((server.domain, server.completions, server.events));
         assert_eq!(
-            client.run(SendRequest::read(client.blank(5, LOCAL), target.remote())).slices()[0]
+            client.run(SendRequest::read(client.blank(5, SINK), target.remote())).slices()[0]
                 .to_vec(),
             b"alive"
         );

@@ -44,9 +44,9 @@ fn a_peer_reaches_only_what_its_key_allows() {
             } else {
                 SendRequest::write
             };
-            client.run(allowed(client.blank(64, LOCAL), target.remote()));
+            client.run(allowed(client.blank(64, SINK), target.remote()));
             std::thread::sleep(std::time::Duration::from_millis(5));
-            let request = attempt(client.holding(&[7; 64], LOCAL), target.remote());
+            let request = attempt(client.holding(&[7; 64], SINK), target.remote());
             assert_refused(device, &mut client, request, Status::RemoteAccessError);
             assert_eq!(target.to_vec(), [0; 64]);
         }
@@ -76,11 +76,11 @@ fn a_deregistered_region_is_out_of_reach() {
             };
             let at = target.remote();
             for _ in 0..3 {
-                client.run(SendRequest::read(client.blank(8, LOCAL), at));
+                client.run(SendRequest::read(client.blank(8, SINK), at));
                 std::thread::sleep(std::time::Duration::from_millis(5));
             }
             drop(target);
-            let request = SendRequest::read(client.blank(8, LOCAL), at);
+            let request = SendRequest::read(client.blank(8, SINK), at);
             assert_refused(device, &mut client, request, Status::RemoteAccessError);
         }
     });
@@ -129,14 +129,15 @@ fn a_message_too_long_fails_both_sides() {
             assert!(failed.check().unwrap_err().to_string().contains("longer than the receive"));
         }
         assert_eq!(server.outcome().status(), Status::Flushed);
+        let late = SendRequest::read(client.blank(1, SINK), RemoteAddress::default());
         if device.is("siw") {
-            // It never completes a request that is posted after the failure.
+            // Until the connection's end is known, it takes a request and never completes that.
+            expect(&client.events, cm::EventKind::Disconnected);
+        }
+        if let Err(refused) = client.queue_pair.post_send(late.flags(UNSIGNALED)) {
+            assert!(refused.reason == Refusal::Ended && !device.has(Capabilities::EMBEDDED));
             return;
         }
-
-        client.post(
-            SendRequest::read(client.blank(1, LOCAL), RemoteAddress::default()).flags(UNSIGNALED),
-        );
         let later = client.outcome();
         assert_eq!(
             (later.status(), later.opcode(), later.slices().len()),
@@ -166,7 +167,7 @@ fn a_read_needs_local_write_access() {
     on_every_device(|device| {
         let (mut client, server) = device.pair();
         let source = server.holding(&[7; 8], OPEN);
-        client.post(SendRequest::read(client.blank(8, LOCAL), source.remote()).id(1));
+        client.post(SendRequest::read(client.blank(8, SINK), source.remote()).id(1));
         client.post(SendRequest::read(client.blank(8, Access::empty()), source.remote()).id(2));
         assert_eq!(client.success().id(), 1);
         let failed = client.outcome();

@@ -11,6 +11,8 @@ pub(crate) const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
 pub(crate) const MOMENT: Duration = Duration::from_millis(150);
 pub(crate) const NOW: Option<Duration> = Some(Duration::ZERO);
 pub(crate) const LOCAL: Access = Access::LOCAL_WRITE;
+/// What iWARP adapters want of memory that is read into.
+pub(crate) const SINK: Access = LOCAL.union(Access::REMOTE_WRITE);
 pub(crate) const OPEN: Access = LOCAL.union(Access::REMOTE_READ).union(Access::REMOTE_WRITE);
 pub(crate) const UNSIGNALED: SendFlags = SendFlags::empty();
 

@@ -101,7 +101,7 @@ fn a_queue_pair_serves_only_the_operations_that_it_allows() {
                     .unwrap();
                 next(queue).check().unwrap();
             }
-            one.post_send(SendRequest::read(holding(domain, &[0; 8], LOCAL), target.remote()))
+            one.post_send(SendRequest::read(holding(domain, &[0; 8], SINK), target.remote()))
                 .unwrap();
             assert_ne!(next(queue).status(), Status::Success);
         });

@@ -19,12 +19,12 @@ fn any_range_of_a_file_can_be_read_and_written() {
         let mut bytes = pattern(300_000, 9);
         let file = file_holding(&bytes);
         let window = server.domain.map_file(&file, 4099, 200_000, OPEN).unwrap().into_slice();
-        let read = client.run(SendRequest::read(client.blank(200_000, LOCAL), window.remote()));
+        let read = client.run(SendRequest::read(client.blank(200_000, SINK), window.remote()));
         assert!(read.slices()[0].to_vec() == bytes[4099..204_099]);
 
         client
             .run(SendRequest::write(client.holding(b"patched", LOCAL), window.remote().offset(1)));
-        client.run(SendRequest::read(client.blank(1, LOCAL), window.remote()));
+        client.run(SendRequest::read(client.blank(1, SINK), window.remote()));
         bytes[4100..4107].copy_from_slice(b"patched");
         let mut stored = vec![0; 300_000];
         file.read_exact_at(&mut stored, 0).unwrap();
@@ -68,7 +68,7 @@ fn a_truncated_file_fails_the_request_and_not_the_process() {
         let file = file_holding(&[1; 100_000]);
         let window = server.domain.map_file(&file, 0, 100_000, OPEN).unwrap().into_slice();
         file.set_len(10).unwrap();
-        client.post(SendRequest::read(client.blank(100_000, LOCAL), window.remote()));
+        client.post(SendRequest::read(client.blank(100_000, SINK), window.remote()));
         assert_ne!(client.outcome().status(), Status::Success);
     });
 }
@@ -123,8 +123,7 @@ fn a_transfer_crosses_the_4_gib_mark_of_a_sparse_region() {
             let at = region.remote().offset(offset as u64);
             client.run(SendRequest::write(client.holding(&bytes, LOCAL), at));
             assert!(
-                client.run(SendRequest::read(client.blank(200_000, LOCAL), at)).slices()[0]
-                    .to_vec()
+                client.run(SendRequest::read(client.blank(200_000, SINK), at)).slices()[0].to_vec()
                     == bytes
             );
             let mut placed = vec![0; 200_000];

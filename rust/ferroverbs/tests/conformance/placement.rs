@@ -69,7 +69,7 @@ fn of_a_list_only_the_refused_request_fails() {
         let write = |at| SendRequest::write(client.holding(&[7; 8], LOCAL), at);
         let mut list = vec![
             write(target.remote()).flags(UNSIGNALED).id(1),
-            SendRequest::read(client.blank(LONG, LOCAL), target.remote()).id(2),
+            SendRequest::read(client.blank(LONG, SINK), target.remote()).id(2),
             write(target.remote().offset(8)).id(3),
             write(stale).flags(UNSIGNALED).id(4),
             write(target.remote().offset(16)).id(5),

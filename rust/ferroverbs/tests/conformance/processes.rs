@@ -163,7 +163,7 @@ fn queue_pairs_of_two_processes_are_connected_by_hand() {
 fn a_killed_peer_ends_the_connection_and_flushes() {
     on_every_device(|device| {
         with_sleeping_server(device, |peer, mut client, memory| {
-            client.run(SendRequest::read(client.blank(8, LOCAL), memory));
+            client.run(SendRequest::read(client.blank(8, SINK), memory));
             client.expect_message(1);
             drop(peer);
             expect(&client.events, EventKind::Disconnected);
@@ -202,12 +202,12 @@ fn a_message_whose_receiver_exits_on_seeing_it_succeeds_at_its_sender() {
 fn shm0_reaches_allocated_memory_while_its_owner_is_stopped() {
     within_time_limit(|| {
         with_sleeping_server(&Device::parse("shm0=127.0.0.1"), |peer, mut client, memory| {
-            client.run(SendRequest::read(client.blank(8, LOCAL), memory));
+            client.run(SendRequest::read(client.blank(8, SINK), memory));
             std::thread::sleep(MOMENT);
             peer.stop();
             client.run(SendRequest::write(client.holding(b"unaided", LOCAL), memory));
             assert_eq!(
-                client.run(SendRequest::read(client.blank(7, LOCAL), memory)).slices()[0].to_vec(),
+                client.run(SendRequest::read(client.blank(7, SINK), memory)).slices()[0].to_vec(),
                 b"unaided"
             );
         });
@@ -245,7 +245,7 @@ fn a_stopped_peer_is_given_up_after_the_peer_timeout() {
         // The wait for a receive has no limit, but only while the peer runs.
         with_sleeping_server(device, |peer, mut client, memory| {
             client.post(SendRequest::send([]).flags(UNSIGNALED));
-            client.post(SendRequest::read(client.blank(8, LOCAL), memory));
+            client.post(SendRequest::read(client.blank(8, SINK), memory));
             client.assert_quiet();
             peer.stop();
             assert_eq!(client.outcome().status(), Status::RetriesExceeded);

@@ -83,10 +83,7 @@ fn a_malformed_request_is_refused_with_its_reason() {
             Refusal::InlineTooLong
         );
         assert_eq!(
-            refusal(
-                &client,
-                SendRequest::read(client.blank(8, LOCAL), at).flags(SendFlags::INLINE)
-            ),
+            refusal(&client, SendRequest::read(client.blank(8, SINK), at).flags(SendFlags::INLINE)),
             Refusal::Malformed
         );
         assert_eq!(

@@ -13,7 +13,7 @@ fn sharing<'a>(
 
 #[test]
 fn queue_pairs_draw_from_one_queue_until_its_limit() {
-    on_every_device(|device| {
+    on_devices_with(Capabilities::SHARED_RECEIVE_QUEUE, |device| {
         let domain = device.context.create_protection_domain().unwrap();
         let shared = domain.create_shared_receive_queue(8, 1).unwrap();
         let mut queues = [device.queue(8), device.queue(8)];
@@ -48,22 +48,26 @@ fn queue_pairs_draw_from_one_queue_until_its_limit() {
 
 #[test]
 fn a_message_waits_for_the_shared_queue_to_be_refilled() {
-    on_devices_with(Capabilities::RECEIVER_NOT_READY, |device| {
-        let (domain, mut queue) =
-            (device.context.create_protection_domain().unwrap(), device.queue(8));
-        let shared = domain.create_shared_receive_queue(1, 1).unwrap();
-        let (mut client, _id, _queue_pair) = device.connect_to(&domain, sharing(&queue, &shared));
-        client.post(SendRequest::send([]));
-        std::thread::sleep(MOMENT);
-        shared.post_receive(ReceiveRequest::new([]).id(1)).unwrap();
-        client.success();
-        assert_eq!(next(&mut queue).id(), 1);
-    });
+    on_devices_with(
+        Capabilities::RECEIVER_NOT_READY | Capabilities::SHARED_RECEIVE_QUEUE,
+        |device| {
+            let (domain, mut queue) =
+                (device.context.create_protection_domain().unwrap(), device.queue(8));
+            let shared = domain.create_shared_receive_queue(1, 1).unwrap();
+            let (mut client, _id, _queue_pair) =
+                device.connect_to(&domain, sharing(&queue, &shared));
+            client.post(SendRequest::send([]));
+            std::thread::sleep(MOMENT);
+            shared.post_receive(ReceiveRequest::new([]).id(1)).unwrap();
+            client.success();
+            assert_eq!(next(&mut queue).id(), 1);
+        },
+    );
 }
 
 #[test]
 fn a_shared_queue_has_limits_and_a_domain() {
-    on_every_device(|device| {
+    on_devices_with(Capabilities::SHARED_RECEIVE_QUEUE, |device| {
         let domain = device.context.create_protection_domain().unwrap();
         let shared = domain.create_shared_receive_queue(4, 1).unwrap();
         (0..shared.query().unwrap().depth)

@@ -43,7 +43,7 @@ fn writes_and_reads_need_no_call_from_their_target() {
                     let (bytes, at) = (pattern(len, round), target.remote().offset(1));
                     let written =
                         client.run(SendRequest::write(client.holding(&bytes, Access::empty()), at));
-                    let read = client.run(SendRequest::read(client.blank(len, LOCAL), at));
+                    let read = client.run(SendRequest::read(client.blank(len, SINK), at));
                     assert_eq!(
                         (written.opcode(), read.opcode()),
                         (CompletionOpcode::Write, CompletionOpcode::Read)
@@ -62,6 +62,14 @@ fn lists_of_elements_are_gathered_and_scattered() {
         let (mut client, mut server) = device.pair();
         let bytes = pattern(200_000, 3);
         let pieces = |mut whole: Slice, a, b| [whole.split_to(a), whole.split_to(b), whole];
+        if device.context.attributes().max_elements < 3 {
+            let refused = client.queue_pair.post_send(SendRequest::send(pieces(
+                client.blank(3, LOCAL),
+                1,
+                1,
+            )));
+            return assert_eq!(refused.unwrap_err().reason, Refusal::TooManyElements);
+        }
         server
             .queue_pair
             .post_receive(ReceiveRequest::new(pieces(server.blank(200_000, LOCAL), 70_000, 1)))
@@ -75,7 +83,7 @@ fn lists_of_elements_are_gathered_and_scattered() {
             target.remote(),
         ));
         let read =
-            SendRequest::read(pieces(client.blank(200_000, LOCAL), 5, 100_000), target.remote());
+            SendRequest::read(pieces(client.blank(200_000, SINK), 5, 100_000), target.remote());
         if device.context.attributes().max_read_elements < 3 {
             assert_eq!(
                 client.queue_pair.post_send(read).unwrap_err().reason,
@@ -104,13 +112,14 @@ fn empty_requests_check_no_key() {
 fn an_inline_message_arrives() {
     on_every_device(|device| {
         let (mut client, mut server) = device.pair();
-        server.expect_message(64);
-        let mut bytes = client.holding(&pattern(64, 1), Access::empty());
-        client.run(
-            SendRequest::send([bytes.split_to(20), bytes])
-                .flags(SendFlags::INLINE | SendFlags::SIGNALED),
-        );
-        assert_eq!(payload(&server.success()), pattern(64, 1));
+        let limits = client.queue_pair.limits();
+        let sent = pattern(limits.inline_bytes as usize, 1);
+        server.expect_message(sent.len());
+        let mut bytes = client.holding(&sent, Access::empty());
+        let first = (limits.send_elements > 1).then(|| bytes.split_to(20));
+        let request = SendRequest::send(Slices::from_iter(first.into_iter().chain([bytes])));
+        client.run(request.flags(SendFlags::INLINE | SendFlags::SIGNALED));
+        assert_eq!(payload(&server.success()), sent);
     });
 }
 
@@ -140,7 +149,7 @@ fn a_fenced_write_waits_for_the_read_before_it() {
     on_every_device(|device| {
         let (mut client, server) = device.pair();
         let target = server.holding(&pattern(1 << 20, 1), OPEN);
-        client.post(SendRequest::read(client.blank(1 << 20, LOCAL), target.remote()));
+        client.post(SendRequest::read(client.blank(1 << 20, SINK), target.remote()));
         let last = target.remote().offset((1 << 20) - 8);
         client.post(
             SendRequest::write(client.blank(8, LOCAL), last)
@@ -156,7 +165,7 @@ fn a_write_completes_after_the_read_before_it() {
     on_every_device(|device| {
         let (mut client, server) = device.pair();
         let (source, sink) = (server.holding(&pattern(1 << 20, 1), OPEN), server.blank(8, OPEN));
-        client.post(SendRequest::read(client.blank(1 << 20, LOCAL), source.remote()).id(1));
+        client.post(SendRequest::read(client.blank(1 << 20, SINK), source.remote()).id(1));
         client.post(SendRequest::write(client.blank(8, LOCAL), sink.remote()).id(2));
         assert_eq!([client.success().id(), client.success().id()], [1, 2]);
     });
@@ -170,7 +179,7 @@ fn reads_beyond_the_depth_wait_their_turn() {
                 (Some(1), Some(1));
         });
         let source = server.holding(&pattern(100 * 64, 0), OPEN);
-        let mut room = client.blank(100 * 64, LOCAL);
+        let mut room = client.blank(100 * 64, SINK);
         let read = |index| {
             SendRequest::read(room.split_to(64), source.remote().offset(index * 64)).id(index)
         };
@@ -330,7 +339,7 @@ fn a_read_is_answered_while_a_send_the_other_way_waits() {
         let source = server.holding(b"passes", OPEN);
         server.post(SendRequest::send(server.holding(b"waits", LOCAL)));
         assert_eq!(
-            client.run(SendRequest::read(client.blank(6, LOCAL), source.remote())).slices()[0]
+            client.run(SendRequest::read(client.blank(6, SINK), source.remote())).slices()[0]
                 .to_vec(),
             b"passes"
         );

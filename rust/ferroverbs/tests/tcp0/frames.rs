@@ -167,3 +167,28 @@ fn deregistration_does_not_wait_for_a_reader_that_has_stalled() {
         expect(&victim.events, EventKind::Disconnected);
     });
 }
+
+/// Intel's adapters refuse a longer one, as if its CRC were wrong.
+#[test]
+fn a_frame_for_another_make_fits_one_tcp_segment() {
+    const SEGMENT: usize = 1400;
+    with_settings(&[], |device| {
+        let listener = std::net::TcpListener::bind(device.any_port()).unwrap();
+        socket2::SockRef::from(&listener).set_tcp_mss(SEGMENT as u32).unwrap();
+        let (mut peer, request, client) = RawPeer::called_at(device, listener);
+        peer.write(&request.acceptance(false, 8, 8).to_bytes());
+        expect(&client.events, EventKind::Established);
+        let bytes = pattern(10_000, 1);
+        let shown = client.holding(&bytes, OPEN);
+        client.post(SendRequest::send(client.holding(&bytes, LOCAL)));
+        client.post(SendRequest::write(client.holding(&bytes, LOCAL), shown.remote()));
+        peer.send(read(tagged(shown.remote()), bytes.len() as u32), &[]);
+        let mut arrived = Vec::new();
+        while arrived.len() < 3 * bytes.len() {
+            let (segment, payload) = peer.message();
+            assert!(peer.encode(segment, &payload).len() <= SEGMENT, "{}", payload.len());
+            arrived.extend(payload);
+        }
+        assert!(arrived == bytes.repeat(3));
+    });
+}

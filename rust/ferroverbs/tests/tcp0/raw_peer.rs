@@ -41,7 +41,13 @@ impl RawPeer {
 
     /// Takes a `tcp0` client's request, and has yet to answer it.
     pub(crate) fn called(device: &Device) -> (Self, Greeting, Connection) {
-        let listener = TcpListener::bind(device.any_port()).unwrap();
+        Self::called_at(device, TcpListener::bind(device.any_port()).unwrap())
+    }
+
+    pub(crate) fn called_at(
+        device: &Device,
+        listener: TcpListener,
+    ) -> (Self, Greeting, Connection) {
         let client =
             Connection::prepare(listener.local_addr().unwrap(), &device.options()).unwrap();
         client.id.connect(&Default::default()).unwrap();

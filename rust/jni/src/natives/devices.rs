@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ferroverbs::Context;
+use ferroverbs::{Context, GidEntry, GidType, raw};
 use jni::Env;
 use jni::objects::{JByteArray, JClass, JLongArray, JString};
 
@@ -67,6 +67,44 @@ impl NativeDevicesNativeInterface for NativeDevicesAPI {
         Ok(env.byte_array_from_slice(&gid.0)?)
     }
 
+    fn query_gid_type<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        device: JString<'local>,
+        port: i32,
+        index: i32,
+    ) -> Result<i32> {
+        Ok(or_absent(gid_entry(env, &device, port, index)?.kind.map(GidType::code)) as i32)
+    }
+
+    fn query_gid_interface<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        device: JString<'local>,
+        port: i32,
+        index: i32,
+    ) -> Result<JString<'local>> {
+        let entry = gid_entry(env, &device, port, index)?;
+        string(env, entry.interface)
+    }
+
+    fn addresses<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        device: JString<'local>,
+    ) -> Result<Strings<'local>> {
+        let addresses = context(env, &device)?.addresses();
+        strings(env, &Vec::from_iter(addresses.iter().map(ToString::to_string)))
+    }
+
+    fn warn_of_private_sink<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        device: JString<'local>,
+    ) -> Result<()> {
+        context(env, &device).map(raw::warn_of_private_sink)
+    }
+
     fn open_events<'local>(
         env: &mut Env<'local>,
         _: JClass<'local>,
@@ -92,4 +130,9 @@ impl NativeDevicesNativeInterface for NativeDevicesAPI {
         }
         string(env, event)
     }
+}
+
+fn gid_entry(env: &mut Env<'_>, device: &JString<'_>, port: i32, index: i32) -> Result<GidEntry> {
+    Ok(context(env, device)?
+        .query_gid_entry(narrow("the port", port)?, narrow("the index", index)?)?)
 }

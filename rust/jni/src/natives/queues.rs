@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use ferroverbs::cm::ConnectionId;
 use ferroverbs::{
-    Capabilities, CompletionChannel, CompletionQueue, CompletionQueueOptions, QueuePairOptions,
-    QueuePairType, SharedReceiveQueue,
+    CompletionChannel, CompletionQueue, CompletionQueueOptions, QueuePairOptions, QueuePairType,
+    SharedReceiveQueue,
 };
 use jni::Env;
 use jni::objects::{JClass, JLongArray, JString};
 
 use crate::bindings::io::ferroverbs::internal::{NativeQueuesAPI, NativeQueuesNativeInterface};
 use crate::convert::{Record, context, known, narrow};
-use crate::environment;
 use crate::failure::{Failure, Result};
 use crate::handles::{self, Resource};
 use crate::records::{Address, Attribute, Limits, Plan, Queue, SharedQueue};
@@ -73,9 +72,6 @@ impl NativeQueuesNativeInterface for NativeQueuesAPI {
         (options.limits, options.signal_all) =
             (Limits::load(env, &limits)?.decode()?, plan.signal_all != 0);
 
-        if !domain.domain.context().supports(Capabilities::EMBEDDED) {
-            environment::forbid_copies_in_polls();
-        }
         let queue_pair = match handles::get_optional::<ConnectionId>(plan.connection)? {
             Some(id) => id.create_queue_pair(&domain.domain, options)?,
             None => domain.domain.create_queue_pair(options)?,

@@ -27,11 +27,10 @@ impl NativeRuntimeNativeInterface for NativeRuntimeAPI {
         Ok(ferroverbs::settings::set(&name.try_to_string(env)?, &value.try_to_string(env)?)?)
     }
 
-    fn release<'local>(_: &mut Env<'local>, _: JClass<'local>, handle: i64) -> Result<()> {
+    fn release<'local>(_: &mut Env<'local>, _: JClass<'local>, handle: i64) -> Result<bool> {
         let region = handles::get::<Region>(handle);
         handles::release(handle);
-        region.into_iter().for_each(Region::close);
-        Ok(())
+        Ok(region.into_iter().all(Region::close))
     }
 
     fn pass_log<'local>(_: &mut Env<'local>, _: JClass<'local>) -> Result<i64> {

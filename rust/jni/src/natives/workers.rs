@@ -32,8 +32,8 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         tuning: JLongArray<'local>,
     ) -> Result<i64> {
         let (tuning, mut it) = (Tuning::load(env, &tuning)?, WorkerOptions::default());
-        let domain = handles::get::<Domain>(domain)?;
-        it.domain = Some(domain.domain.clone());
+        let domain = handles::get_optional::<Domain>(domain)?;
+        it.domain = domain.as_ref().map(|it| it.domain.clone());
         it.max_peers = optional("the maximum of peers", tuning.max_peers)?;
         it.message_budget =
             optional("the budget", tuning.message_budget)?.unwrap_or(it.message_budget);
@@ -44,7 +44,29 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         it.timeout =
             optional("the timeout", tuning.timeout)?.map_or(it.timeout, Duration::from_nanos);
         let worker = HeldWorker::new(Worker::with_options(&it)?);
-        handles::insert(worker).inspect(|handle| domain.add_worker(*handle))
+        handles::insert(worker)
+            .inspect(|handle| domain.iter().for_each(|it| it.add_worker(*handle)))
+    }
+
+    fn device<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        worker: i64,
+    ) -> Result<JString<'local>> {
+        string(
+            env,
+            handles::with(worker, |held: &HeldWorker| held.worker.domain().context().name()),
+        )
+    }
+
+    fn domain<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<i64> {
+        let Some(domain) = handles::with(worker, |held: &HeldWorker| held.worker.domain().clone())
+        else {
+            return Ok(0);
+        };
+        let domain = Domain::new(domain);
+        domain.add_worker(worker);
+        handles::insert(domain)
     }
 
     fn interrupt_sleep<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<()> {

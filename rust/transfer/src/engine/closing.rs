@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ferroverbs::MemoryRegion;
 
-use super::{BATCH, Engine, Seat};
+use super::{Engine, Seat};
 use crate::link::Phase;
 use crate::protocol::{Entry, Identity, News, Topic};
 use crate::{Buffer, Error, ErrorKind, Result};
@@ -149,8 +149,12 @@ impl Engine {
                 && link.failure.is_some()
             {
                 // It may be disconnected already.
-                let _ = link.queues.id.disconnect();
+                let _ = link.id.disconnect();
             }
+        }
+        if !self.tools.limits.is_embedded {
+            // On some adapters only an armed queue is sure to be empty when a poll finds nothing.
+            let _ = self.device.arm();
         }
         self.drain_completions();
         for index in failed {
@@ -163,7 +167,7 @@ impl Engine {
     }
 
     pub(super) fn drain_completions(&mut self) {
-        (0..MOST_DRAINING_POLLS).find(|_| self.poll() < BATCH);
+        (0..MOST_DRAINING_POLLS).find(|_| self.poll() == 0);
     }
 
     /// Fails each of the peer's open requests, once the device has let go of their memory.
@@ -173,7 +177,10 @@ impl Engine {
             match std::mem::replace(&mut self.seats[index], Seat::Free) {
                 Seat::Linked(link) => {
                     let doubtful = link.doubtful_packets(&mut self.protocol);
-                    (Arc::clone(&link.peer), link.is_closing(), doubtful)
+                    let ending = (Arc::clone(&link.peer), link.is_closing(), doubtful);
+                    link.end(&mut self.tools);
+                    self.tools.staging.wake(&mut self.protocol);
+                    ending
                 }
                 Seat::Calling(call) => (call.peer, false, 0),
                 Seat::Free => return,

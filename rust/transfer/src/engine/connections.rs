@@ -9,16 +9,16 @@ use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, Ev
 use ferroverbs::{Access, MemoryRegion};
 
 use super::{Engine, Seat};
-use crate::link::{Link, Phase, Queues, WorkId};
+use crate::link::{Link, Phase, Queues};
 use crate::protocol::{Entry, Identity, Kind, News, Owner, PeerKey, Topic};
-use crate::wire::Hello;
+use crate::wire::{self, Hello};
 use crate::{Direction, Error, ErrorKind, Result, TransferOptions};
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
 const GREETING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Connections {
-    events: EventChannel,
+    pub(super) events: EventChannel,
     listeners: Vec<ConnectionId>,
     /// The peers that have connected, and that `accept` has not given out.
     newcomers: VecDeque<Arc<Identity>>,
@@ -27,6 +27,8 @@ pub(crate) struct Connections {
     last_serial: u64,
     /// A byte that peers read to learn whether this side is alive. Soft-iWARP garbles an empty read.
     pulse: Option<MemoryRegion>,
+    /// Where a closing link's last read puts the peer's.
+    sink: Option<MemoryRegion>,
     next_pulse: Instant,
     /// When the next link that is connecting or closing must be looked at.
     next_look: Option<Instant>,
@@ -53,6 +55,7 @@ impl Connections {
             count: 0,
             last_serial: 0,
             pulse: None,
+            sink: None,
             next_pulse: Instant::now(),
             next_look: None,
             is_changing: false,
@@ -83,28 +86,21 @@ fn refusal(address: SocketAddr, why: impl std::fmt::Display) -> Error {
 }
 
 impl Engine {
-    fn new_id(&self) -> Result<ConnectionId> {
-        self.protocol.check_source(None)?;
-        Ok(ConnectionId::on_device(&self.connections.events, self.domain.context()))
-    }
-
-    fn parameters(&mut self, is_clogged: bool) -> Result<ConnectionParameters> {
+    fn parameters(&mut self) -> Result<ConnectionParameters> {
         let pulse = match &mut self.connections.pulse {
             Some(pulse) => pulse,
-            absent => absent.insert(self.domain.register(vec![0], Access::REMOTE_READ)?),
+            absent => absent.insert(self.device.domain.register(vec![0], Access::REMOTE_READ)?),
         };
         let (bounds, pulse) = (self.tools.limits.bounds, (&*pulse).into());
-        let hello =
-            Hello { budget: bounds.budget, packet_size: bounds.packet_size, pulse, is_clogged };
+        let hello = Hello { budget: bounds.budget, packet_size: bounds.packet_size, pulse };
         let mut parameters = ConnectionParameters::default();
         parameters.private_data = hello.to_bytes();
         Ok(parameters)
     }
 
     pub(crate) fn listen(&mut self, address: SocketAddr) -> Result<SocketAddr> {
-        let id = self.new_id()?;
-        id.bind(address)?;
-        id.listen(0)?;
+        self.protocol.check_source(None)?;
+        let id = self.listening_id(address)?;
         let bound = id.local_address().unwrap_or(address);
         self.connections.listeners.push(id);
         Ok(bound)
@@ -135,7 +131,8 @@ impl Engine {
         address: SocketAddr,
         timeout: Option<Duration>,
     ) -> Result<Arc<Identity>> {
-        let (id, peer) = (self.new_id()?, self.new_peer(address)?);
+        self.protocol.check_source(None)?;
+        let (id, peer) = (self.id_for_connecting(address)?, self.new_peer(address)?);
         id.resolve_address(None, address, self.tools.limits.timeout)?;
         let call = Call { id: Some(id), peer: Arc::clone(&peer), deadline: self.deadline(timeout) };
         self.seat(peer.key.index(), Seat::Calling(call));
@@ -259,7 +256,7 @@ impl Engine {
         }
         let is_its = |seat: &Seat| match seat {
             Seat::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
-            Seat::Linked(link) => link.queues.id.id() == event.id(),
+            Seat::Linked(link) => link.id.id() == event.id(),
             Seat::Free => false,
         };
         let Some(index) = self.seats.iter().position(is_its) else { return };
@@ -276,23 +273,43 @@ impl Engine {
             self.drain_completions();
             self.flush(false);
         }
-        let leftovers = self.protocol.leftovers;
-        let is_clogged = leftovers >= self.tools.limits.most_leftovers;
-        let parameters = self.parameters(is_clogged)?;
-        let place = |hello| match is_clogged {
-            false => Ok((hello, self.new_peer(address)?)),
-            true => Err(refusal(
-                address,
-                format_args!("departed peers have left {leftovers} bytes here"),
-            )
-            .with_remedy("Receive their messages and probe for their ids, or close those peers")),
+        // Each refusal has its words for the client, beside the error for this side's log.
+        let refuse = |for_client: &str, cause: Error| {
+            let _ = id.reject(&wire::rejection(for_client));
+            cause
         };
-        let hello = Hello::from_bytes(request.private_data()).map_err(|why| refusal(address, why));
-        // With this side's hello, the client can tell a wrong version from a full worker.
-        let refuse = |_: &Error| drop(id.reject(&parameters.private_data));
-        let (hello, peer) = hello.and_then(place).inspect_err(refuse)?;
-        let mut link = self.new_link(id, peer, false, self.deadline(None))?;
-        link.queues.id.accept(&parameters)?;
+        let hello = Hello::from_bytes(request.private_data())
+            .map_err(|why| refuse("the hello is garbled", refusal(address, why)))?;
+        let leftovers = self.protocol.leftovers;
+        if id.context() != Some(self.context()) {
+            let why = self.whereabouts();
+            return Err(refuse(
+                &why,
+                refusal(address, format_args!("it came through another device: {why}")),
+            ));
+        } else if leftovers >= self.tools.limits.most_leftovers {
+            let cause =
+                refusal(address, format_args!("departed peers have left {leftovers} bytes here"))
+                    .with_remedy(
+                        "Receive their messages and probe for their ids, or close those peers",
+                    );
+            return Err(refuse(
+                "the worker there has yet to take what its departed peers have left",
+                cause,
+            ));
+        }
+        let peer = self.new_peer(address).map_err(|cause| {
+            refuse("the worker there has all the peers that it may have", cause)
+        })?;
+        let equipped = self.parameters().and_then(|it| Ok((it, self.new_queues(&id, &peer)?)));
+        let (parameters, queues) = equipped.map_err(|cause| {
+            refuse(
+                "the worker there lacks the locked memory or the queues for one more peer",
+                cause,
+            )
+        })?;
+        let mut link = Box::new(Link::new(queues, id, peer, false, self.deadline(None)));
+        link.id.accept(&parameters)?;
         // The client's greeting may overtake the event that says that the connection is up.
         (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
         self.protocol.open(&link.peer, &hello);
@@ -300,29 +317,31 @@ impl Engine {
         Ok(())
     }
 
-    fn new_link(
-        &self,
-        id: ConnectionId,
-        peer: Arc<Identity>,
-        is_caller: bool,
-        deadline: Instant,
-    ) -> Result<Box<Link>> {
-        let base = WorkId::of_link(peer.key.index(), peer.key.serial());
-        let packet_size = self.tools.limits.bounds.packet_size.into();
-        let queues = Queues::new(id, base, &self.domain, &self.completions, packet_size)?;
-        Ok(Box::new(Link::new(queues, peer, is_caller, deadline)))
+    fn new_queues(&mut self, id: &ConnectionId, peer: &Identity) -> Result<Queues> {
+        let limits = &self.tools.limits;
+        if !limits.is_embedded {
+            self.tools.staging.reserve()?;
+        }
+        let queue = self.device.queue_for(peer.key.index(), limits.max_peers)?;
+        // A sleeper has not armed a queue that is new.
+        self.connections.watch_clock();
+        let sink = match &mut self.connections.sink {
+            Some(sink) => sink,
+            absent => absent.insert(self.device.domain.register(vec![0], limits.sink_access)?),
+        };
+        Queues::new(id, peer, (&self.device.queues[queue].0, sink), limits)
     }
 
     fn advance(&mut self, index: usize, event: &Event) -> Result<()> {
-        let (timeout, hello) =
-            (self.tools.limits.timeout, || Hello::from_bytes(event.private_data()));
+        let timeout = self.tools.limits.timeout;
         match (event.kind(), &mut self.seats[index]) {
             (EventKind::AddressResolved, Seat::Calling(Call { id: Some(id), .. })) => {
                 id.resolve_route(timeout)
             }
             (EventKind::RouteResolved, Seat::Calling(_)) => self.connect(index),
             (EventKind::Established, Seat::Linked(link)) if link.is_caller => {
-                let hello = hello().map_err(|why| refusal(link.peer.address, why))?;
+                let hello = Hello::from_bytes(event.private_data())
+                    .map_err(|why| refusal(link.peer.address, why))?;
                 (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
                 self.protocol.open(&link.peer, &hello);
                 // Its first greeting is due.
@@ -332,12 +351,9 @@ impl Engine {
             (EventKind::Established | EventKind::AddressChange, _) => Ok(()),
             // What arrived before is still to be read, and the flush behind it then ends the link.
             (EventKind::Disconnected, Seat::Linked(_)) => Ok(()),
-            (EventKind::Rejected, Seat::Linked(link)) if Hello::begins(event.private_data()) => {
-                let why = match hello().map_err(|why| refusal(link.peer.address, why))?.is_clogged {
-                    true => "the worker there has yet to take what its departed peers have left",
-                    false => "the worker there has all the peers that it may have",
-                };
-                Err(refusal(link.peer.address, why))
+            (EventKind::Rejected, Seat::Linked(link)) => {
+                let why = wire::read_rejection(event.private_data());
+                Err(why.map_or_else(|| event.to_error(), |why| refusal(link.peer.address, why)))
             }
             _ => Err(event.to_error()),
         }
@@ -349,8 +365,8 @@ impl Engine {
         else {
             return Ok(());
         };
-        let link = self.new_link(id, peer, true, deadline)?;
-        link.queues.id.connect(&self.parameters(false)?)?;
+        let link = Box::new(Link::new(self.new_queues(&id, &peer)?, id, peer, true, deadline));
+        link.id.connect(&self.parameters()?)?;
         self.seats[index] = Seat::Linked(link);
         Ok(())
     }

@@ -3,26 +3,24 @@
 mod batching;
 mod closing;
 mod connections;
+mod device;
 mod operations;
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 pub(crate) use batching::{Batching, TIMER};
 use closing::Losses;
 use connections::Connections;
+use device::{Choice, Device};
 use ferroverbs::cm::EventChannel;
-use ferroverbs::{
-    Capabilities, CompletionChannel, CompletionQueue, CompletionQueueOptions, MemoryRegion, Notify,
-    ProtectionDomain, raw,
-};
+use ferroverbs::{ProtectionDomain, raw};
 pub use operations::Work;
 pub(crate) use operations::{Sent, check_writable};
 
-use crate::link::{Arrival, Link, MOST_COMPLETIONS, Phase, Tools, WorkId};
-use crate::options::Limits;
+use crate::link::{Arrival, Link, Phase, Tools, WorkId};
 use crate::protocol::{Identity, MessageKey, PeerKey, Protocol, Topic};
-use crate::staging::Staging;
-use crate::{Error, RequestKey, Result, buffer};
+use crate::{Error, RequestKey, Result, WorkerOptions};
 
 const BATCH: usize = 64;
 /// Connection events are rare, and a lost peer shows in the completion queue too.
@@ -52,42 +50,35 @@ pub(crate) struct Engine {
     pub(crate) tools: Tools,
     pub(crate) batching: Batching,
     pub(crate) connections: Connections,
-    domain: ProtectionDomain,
-    _address_space: Option<MemoryRegion>,
-    completions: CompletionQueue,
+    pub(crate) device: Device,
+    choice: Choice,
+    /// The epoll instance that watches the device's channel.
+    descriptor: Arc<OwnedFd>,
     batch: Box<[raw::Completion; BATCH]>,
     /// The seats whose links are about to end.
     failed: Vec<usize>,
     losses: Losses,
     polls: u32,
-    /// Whether a post can be a system call.
-    is_embedded: bool,
 }
 
 impl Engine {
     pub(crate) fn new(
-        domain: ProtectionDomain,
-        mut limits: Limits,
-        channel: &CompletionChannel,
+        (domain, is_named): (ProtectionDomain, bool),
+        options: &WorkerOptions,
         events: EventChannel,
+        descriptor: Arc<OwnedFd>,
     ) -> Result<Self> {
-        // The completions of a link that has just ended may still be there beside its successor's.
-        let capacity = (limits.max_peers as u32 + 1) * MOST_COMPLETIONS;
-        let options = CompletionQueueOptions::new(capacity).with_channel(channel);
-        let completions = domain.context().create_completion_queue(options)?;
-        completions.never_yield();
-        let _address_space = buffer::address_space(&domain)?;
-        limits.any_memory = _address_space.as_ref().map(MemoryRegion::local_key);
+        let (device, tools) = Device::new(domain, options, &descriptor)?;
+        let unnamed = || Box::new(WorkerOptions { domain: None, ..options.clone() });
         Ok(Self {
             seats: Vec::new(),
-            protocol: Protocol::new(limits.bounds),
-            tools: Tools { staging: Staging::new(&domain, limits.buffer_size as usize), limits },
+            protocol: Protocol::new(tools.limits.bounds),
+            tools,
             batching: Batching::default(),
             connections: Connections::new(events),
-            is_embedded: domain.context().supports(Capabilities::EMBEDDED),
-            domain,
-            _address_space,
-            completions,
+            device,
+            choice: if is_named { Choice::Named } else { Choice::Open(unnamed()) },
+            descriptor,
             batch: Box::new([Default::default(); BATCH]),
             failed: Vec::new(),
             losses: Losses::default(),
@@ -113,7 +104,7 @@ impl Engine {
 
     /// Asks for the completion channel to announce the next completion. Returns whether all is quiet.
     pub(crate) fn arm(&mut self) -> Result<bool> {
-        self.completions.arm(Notify::Next)?;
+        self.device.arm()?;
         self.look_at_connections();
         Ok(!self.progress())
     }
@@ -146,7 +137,14 @@ impl Engine {
     /// Returns how many completions there were.
     #[inline]
     fn poll(&mut self) -> usize {
-        let count = match self.completions.poll_raw(&mut self.batch[..]) {
+        let count = (0..self.device.queues.len()).map(|queue| self.poll_queue(queue)).sum();
+        self.tools.staging.wake(&mut self.protocol);
+        count
+    }
+
+    #[inline]
+    fn poll_queue(&mut self, queue: usize) -> usize {
+        let count = match self.device.queues[queue].0.poll_raw(&mut self.batch[..]) {
             Ok(count) => count,
             Err(_) if self.protocol.closed.is_some() => 0,
             Err(error) => {
@@ -189,7 +187,7 @@ impl Engine {
     #[inline(never)]
     fn flush_link(&mut self, peer: PeerKey, may_hold: bool) {
         let Some(link) = working_link(&mut self.seats, peer) else { return };
-        let may_hold = may_hold && self.is_embedded && self.batching.expects_more();
+        let may_hold = may_hold && self.tools.limits.is_embedded && self.batching.expects_more();
         let outcome = link.prepare(&mut self.protocol, &mut self.tools);
         if outcome.is_ok() && may_hold && link.could_wait(&mut self.protocol) {
             self.batching

@@ -91,7 +91,7 @@ impl Engine {
 
     #[inline]
     pub(crate) fn check_buffer(&self, buffer: &Buffer, is_written: bool) -> Result<()> {
-        if buffer.region().is_some_and(|region| *region.domain() != self.domain) {
+        if buffer.region().is_some_and(|region| *region.domain() != self.device.domain) {
             let detail = "the buffer is registered in another protection domain than the worker's";
             return Err(Error::new(ErrorKind::Foreign, "transfer", detail));
         }
@@ -159,8 +159,10 @@ impl Engine {
             let shown =
                 entry.buffer.region().filter(|it| it.access().contains(Access::REMOTE_READ));
             // SAFETY: the entry drops this when the request ends, and has its buffer until then.
-            let opening =
-                shown.is_none().then(|| unsafe { entry.buffer.open(&self.domain) }).flatten();
+            let opening = shown
+                .is_none()
+                .then(|| unsafe { entry.buffer.open(&self.device.domain) })
+                .flatten();
             if let Some(key) = shown.or(opening.as_ref()).map(|region| region.remote_key()) {
                 let source = RemoteAddress { address: entry.buffer.address(), key };
                 (entry.extra().remote, entry.extra().opening) = (Some(source), opening);
@@ -185,7 +187,7 @@ impl Engine {
         // After a failure the caller goes the long way, and meets it again.
         self.protocol.try_pack(peer.key, &mut link.queues, (tag, len), fill)?.ok()?;
         self.batching.note_send();
-        let may_hold = may_hold && self.is_embedded && self.batching.expects_more();
+        let may_hold = may_hold && self.tools.limits.is_embedded && self.batching.expects_more();
         if !may_hold {
             match link.post(&mut self.protocol) {
                 Ok(()) => return Some(Sent::Posted),
@@ -242,9 +244,11 @@ impl Engine {
         let extra = entry.extra.as_deref();
         let moves = extra.filter(|_| entry.kind != Kind::Send);
         let mut flags = entry.flags;
+        let is_source = matches!(entry.kind, Kind::Put | Kind::Send);
+        let direction = if is_source { Direction::Put } else { Direction::Get };
         flags.set(
             RequestFlags::REGISTERED,
-            entry.buffer.key(self.tools.limits.any_memory).is_some(),
+            self.tools.limits.key(direction, &entry.buffer).is_some(),
         );
         Some(Details {
             id: RequestId(request),

@@ -6,10 +6,11 @@ mod queues;
 use std::sync::Arc;
 use std::time::Instant;
 
+use ferroverbs::cm::ConnectionId;
 use ferroverbs::{Status, raw};
 pub(crate) use mover::{Mover, Tools};
 use queues::Purpose;
-pub(crate) use queues::{MOST_COMPLETIONS, MOST_ELEMENTS, Queues, WorkId};
+pub(crate) use queues::{MOST_COMPLETIONS, Queues, WorkId};
 
 use crate::options::Limits;
 use crate::protocol::{Identity, Kind, Protocol, Queue, Session};
@@ -40,6 +41,7 @@ pub(crate) enum Arrival {
 pub(crate) struct Link {
     // Declared first, so that the device lets go before the staging buffers do.
     pub(crate) queues: Queues,
+    pub(crate) id: ConnectionId,
     pub(crate) mover: Mover,
     pub(crate) peer: Arc<Identity>,
     pub(crate) phase: Phase,
@@ -62,12 +64,14 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) fn new(
         queues: Queues,
+        id: ConnectionId,
         peer: Arc<Identity>,
         is_caller: bool,
         deadline: Instant,
     ) -> Self {
         Self {
             queues,
+            id,
             mover: Mover::default(),
             peer,
             phase: Phase::Connecting,
@@ -81,6 +85,11 @@ impl Link {
             has_parted: false,
             is_garbled: false,
         }
+    }
+
+    pub(crate) fn end(self, tools: &mut Tools) {
+        drop(self.queues);
+        self.mover.give_back_buffers(&mut tools.staging);
     }
 
     pub(crate) fn is_closing(&self) -> bool {
@@ -232,7 +241,9 @@ impl Link {
             Phase::Connecting | Phase::Greeting | Phase::SayingFarewell => return Ok(()),
             Phase::Open | Phase::Closing => {}
         }
-        let parts = may_part && !session.owes_done();
+        let parts = may_part
+            && !session.owes_done()
+            && !self.mover.awaits_buffer(session.first(Queue::Job));
         // With every slot returned, the peer knows just which of its packets were read. On an adapter it
         // has nothing else to go by.
         if parts || !self.queues.is_embedded {

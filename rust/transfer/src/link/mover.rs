@@ -10,7 +10,7 @@ use super::queues::{DATA_DEPTH, Queues};
 use crate::options::Limits;
 use crate::plan::Planner;
 use crate::protocol::{Entry, Kind, PeerKey, Protocol, Queue};
-use crate::staging::{SMALL, Staging, bytes_of};
+use crate::staging::{SMALL, Staging, staged_bytes};
 use crate::window::Part;
 use crate::wire::Garbled;
 use crate::{Direction, Layout, RequestKey, RequestState, Result, Slice, Window};
@@ -32,6 +32,8 @@ struct Job {
     planner: Planner,
     /// A window that is planned, and waits for room.
     waiting: Option<Window>,
+    /// Whether that is for a staging buffer.
+    awaits_buffer: bool,
     /// How many windows have been read and must still be written back.
     unpatched: u32,
 }
@@ -45,7 +47,7 @@ impl Job {
                 Planner::new(message.clone(), message, limits.rules(Direction::Get, &entry.buffer))
             }
         };
-        Self { request, planner, waiting: None, unpatched: 0 }
+        Self { request, planner, waiting: None, awaits_buffer: false, unpatched: 0 }
     }
 }
 
@@ -80,6 +82,7 @@ pub(crate) struct Mover {
 struct Load {
     requests: u32,
     bytes: u64,
+    small_buffers: u32,
     large_buffers: u32,
 }
 
@@ -87,7 +90,8 @@ impl Load {
     #[inline]
     fn of(window: &Window) -> Self {
         let large_buffers = (window.staged && window.wire_len() > SMALL as u64).into();
-        Self { requests: window.requests, bytes: window.wire_len(), large_buffers }
+        let small_buffers = u32::from(window.staged) - large_buffers;
+        Self { requests: window.requests, bytes: window.wire_len(), small_buffers, large_buffers }
     }
 
     #[inline]
@@ -99,6 +103,7 @@ impl Load {
         if fits {
             self.requests += more.requests;
             self.bytes += more.bytes;
+            self.small_buffers += more.small_buffers;
             self.large_buffers += more.large_buffers;
         }
         fits
@@ -109,6 +114,7 @@ impl Load {
         let less = Self::of(window);
         self.requests -= less.requests;
         self.bytes -= less.bytes;
+        self.small_buffers -= less.small_buffers;
         self.large_buffers -= less.large_buffers;
     }
 }
@@ -118,6 +124,11 @@ impl Mover {
     pub(crate) fn is_reading_a_message(&self, protocol: &Protocol) -> bool {
         let kind_of = |flight: &Flight| protocol.requests.table[flight.request].kind;
         self.flights.iter().any(|flight| !matches!(kind_of(flight), Kind::Put | Kind::Get))
+    }
+
+    /// Whether the session's first job would be under way, but for a staging buffer.
+    pub(crate) fn awaits_buffer(&self, first: Option<RequestKey>) -> bool {
+        self.job.as_ref().is_some_and(|job| Some(job.request) == first && job.awaits_buffer)
     }
 
     pub(crate) fn oldest_flight_of(&self, request: RequestKey) -> Option<&Flight> {
@@ -155,14 +166,20 @@ impl Mover {
                 self.job = None;
                 continue;
             };
+            let len = window.wire_len() as usize;
+            let held = if len > SMALL { self.load.large_buffers } else { self.load.small_buffers };
             if !self.load.try_add(&window) {
                 job.waiting = Some(window);
                 break;
             }
-            let staging = window
-                .staged
-                .then(|| tools.staging.take(window.wire_len() as usize))
-                .transpose()?;
+            let staging =
+                window.staged.then(|| tools.staging.take(len, peer, held)).transpose()?.flatten();
+            job.awaits_buffer = window.staged && staging.is_none();
+            if job.awaits_buffer {
+                self.load.remove(&window);
+                job.waiting = Some(window);
+                break;
+            }
             let stage = match direction {
                 Direction::Get => Stage::Reading,
                 Direction::Put if window.must_read_first(direction) => Stage::ReadingToPatch,
@@ -170,10 +187,16 @@ impl Mover {
             };
             job.unpatched += u32::from(stage == Stage::ReadingToPatch);
             let mut flight = Flight { request, stage, work_id: 0, window, staging };
-            flight.post(queues, entry, &tools.limits)?;
+            let posted = flight.post(queues, entry, &tools.limits);
             self.flights.push_back(flight);
+            posted?;
         }
         Ok(())
+    }
+
+    /// Only once the queue pair is gone.
+    pub(crate) fn give_back_buffers(self, staging: &mut Staging) {
+        self.flights.into_iter().filter_map(|it| it.staging).for_each(|it| staging.give_back(it));
     }
 
     /// Adds a put or get of the entry's whole buffer as one work request, if there is room for it.
@@ -238,17 +261,19 @@ impl Mover {
             // Its job is still the first, and its place in the send queue has just become free.
             job.unpatched -= 1;
             flight.stage = Stage::Writing;
-            flight.post(queues, entry, &tools.limits)?;
+            let posted = flight.post(queues, entry, &tools.limits);
             self.flights.push_back(flight);
-            return Ok(());
+            return posted;
         }
         self.load.remove(&flight.window);
         entry.remaining -= flight.window.len();
         if let Some(mut staging) = flight.staging {
-            if flight.stage == Stage::Reading {
-                entry.buffer.unstage(&flight.window, bytes_of(&mut staging))?;
-            }
+            let copied = match flight.stage {
+                Stage::Reading => entry.buffer.unstage(&flight.window, staged_bytes(&mut staging)),
+                _ => Ok(()),
+            };
             tools.staging.give_back(staging);
+            copied?;
         }
         protocol.note_moved(flight.request, flight.window.len());
         Ok(())
@@ -262,7 +287,7 @@ impl Flight {
         let (base, key) = match &mut self.staging {
             Some(staging) => {
                 if opcode == Opcode::Write {
-                    entry.buffer.stage(&self.window, bytes_of(staging))?;
+                    entry.buffer.stage(&self.window, staged_bytes(staging))?;
                 }
                 (staging.remote().address, Some(staging.region().local_key()))
             }

@@ -6,20 +6,21 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::ptr::null;
 
 use ferroverbs::cm::ConnectionId;
 use ferroverbs::raw::{self, Element, MemoryTarget, Stopped};
 use ferroverbs::{
-    Capabilities, CompletionQueue, Opcode, ProtectionDomain, QueueLimits, QueuePair,
-    QueuePairOptions, RemoteAddress, SendFlags, Transport,
+    CompletionQueue, MemoryRegion, Opcode, QueueLimits, QueuePair, QueuePairOptions, Refusal,
+    RemoteAddress, SendFlags, Transport,
 };
 
+use crate::options::Limits;
 use crate::plan::MOST_REQUESTS;
-use crate::protocol::Packets;
-use crate::staging::bytes_of;
+use crate::protocol::{Identity, Packets};
 use crate::wire::SLOTS;
-use crate::{Access, Error, ErrorKind, Result, Slice};
+use crate::{Access, Direction, Error, ErrorKind, Result, Slice};
 
 /// How many work requests of windows may be in flight.
 pub(crate) const DATA_DEPTH: u32 = 4 * MOST_REQUESTS;
@@ -27,8 +28,6 @@ pub(crate) const DATA_DEPTH: u32 = 4 * MOST_REQUESTS;
 const SEND_DEPTH: u32 = DATA_DEPTH + PACKET_DEPTH as u32 + 1;
 /// The most completions that one peer can have waiting.
 pub(crate) const MOST_COMPLETIONS: u32 = SEND_DEPTH + SLOTS as u32;
-/// More would make every entry of an adapter's send queue large.
-pub(crate) const MOST_ELEMENTS: u32 = 16;
 
 /// A packet's completion serves only to free its place in the send queue, so few ask for one.
 const SIGNAL_EVERY: u64 = SLOTS as u64;
@@ -49,7 +48,7 @@ pub(crate) enum Purpose {
 }
 
 impl WorkId {
-    pub(crate) fn of_link(index: usize, serial: u64) -> Self {
+    fn of_link(index: usize, serial: u64) -> Self {
         Self((index as u64) << 48 | (serial & 0xffff) << 32)
     }
 
@@ -72,8 +71,8 @@ impl WorkId {
 pub(crate) struct Queues {
     // Declared first, so that the device lets go before the memory does.
     queue_pair: QueuePair,
-    pub(crate) id: ConnectionId,
     base: WorkId,
+    peer: SocketAddr,
     pub(super) is_embedded: bool,
     inline_bytes: usize,
     incoming: Vec<Slice>,
@@ -82,8 +81,8 @@ pub(crate) struct Queues {
     /// The last is the one that is being filled. Using the latest again keeps the others untouched.
     blank: Vec<Slice>,
     is_filling: bool,
-    /// Where the farewell's byte goes.
-    sink: Slice,
+    /// Where the farewell's byte goes, if it must have one.
+    sink: Option<Element>,
     unread: VecDeque<Slice>,
     sent: u64,
     retired: u64,
@@ -103,49 +102,58 @@ fn element(slice: &Slice, len: usize) -> Element {
     Element { address: slice.remote().address, length: len as u32, key: slice.region().local_key() }
 }
 
+#[inline]
+fn bytes_of(packet: &mut Slice) -> &mut [u8] {
+    packet.as_bytes_mut().expect("the region has no remote rights")
+}
+
 #[cold]
-fn refused(stopped: Stopped) -> Error {
-    Error::new(
-        ErrorKind::Request,
-        "transfer",
-        format_args!("the device refused a request: {}", stopped.reason),
-    )
+fn refused(Stopped { reason, .. }: Stopped, peer: SocketAddr) -> Error {
+    let (kind, detail) = match reason {
+        Refusal::Ended => (ErrorKind::Connection, format!("the connection to {peer} has ended")),
+        _ => (ErrorKind::Request, format!("the device refused a request: {reason}")),
+    };
+    Error::new(kind, "transfer", detail)
 }
 
 impl Queues {
+    /// `sink` is a byte that the device can read into, and that outlasts the queue pair.
     pub(crate) fn new(
-        id: ConnectionId,
-        base: WorkId,
-        domain: &ProtectionDomain,
-        completions: &CompletionQueue,
-        packet_size: usize,
+        id: &ConnectionId,
+        peer: &Identity,
+        (completions, sink): (&CompletionQueue, &MemoryRegion),
+        limits: &Limits,
     ) -> Result<Self> {
+        let (domain, packet_size) = (sink.domain(), limits.bounds.packet_size.into());
         let mut memory =
-            domain.allocate(2 * SLOTS * packet_size + 1, Access::LOCAL_WRITE)?.into_slice();
+            domain.allocate(2 * SLOTS * packet_size, Access::LOCAL_WRITE)?.into_slice();
         let mut slots = || Vec::from_iter((0..SLOTS).map(|_| memory.split_to(packet_size)));
-        let device = domain.context();
-        let is_embedded = device.supports(Capabilities::EMBEDDED);
         // On an embedded device an inline send is only one more copy.
-        let inline_bytes = if is_embedded { 0 } else { 64 };
+        let inline_bytes = if limits.is_embedded { 0 } else { 64 };
         let mut options = QueuePairOptions::new(completions);
         options.limits = QueueLimits {
             send_depth: SEND_DEPTH,
             receive_depth: SLOTS as u32,
-            send_elements: MOST_ELEMENTS.min(device.attributes().max_elements),
+            send_elements: limits.elements[Direction::Put as usize],
             receive_elements: 1,
-            inline_bytes,
+            inline_bytes: QueueLimits::up_to(inline_bytes),
         };
+        options.may_copy_in_polls = true;
+        let queue_pair = id.create_queue_pair(domain, options)?;
+        // Soft-iWARP garbles an empty read, which needs nothing of the peer elsewhere.
+        let is_iwarp = domain.context().attributes().transport == Transport::Iwarp;
+        let sink = Element { address: sink.address(), length: 1, key: sink.local_key() };
         let queues = Self {
-            queue_pair: id.create_queue_pair(domain, options)?,
-            id,
-            base,
-            is_embedded,
-            inline_bytes: inline_bytes as usize,
+            base: WorkId::of_link(peer.key.index(), peer.key.serial()),
+            peer: peer.address,
+            is_embedded: limits.is_embedded,
+            inline_bytes: queue_pair.limits().inline_bytes.min(inline_bytes.into()) as usize,
+            queue_pair,
             incoming: slots(),
             received: 0,
             reposted: 0,
             blank: slots(),
-            sink: memory,
+            sink: is_iwarp.then_some(sink),
             is_filling: false,
             unread: VecDeque::new(),
             sent: 0,
@@ -172,7 +180,7 @@ impl Queues {
         let elements = &element(memory, memory.len());
         let request = raw::ReceiveRequest { id, next: null(), elements, element_count: 1 };
         // SAFETY: the slot is next looked at in `next_packet`, for this receive's completion.
-        unsafe { self.queue_pair.post_receive_raw(&request) }.map_err(refused)
+        unsafe { self.queue_pair.post_receive_raw(&request) }.map_err(|it| refused(it, self.peer))
     }
 
     /// The packet that a receive's completion announces. Receives complete in order.
@@ -249,17 +257,9 @@ impl Queues {
 
     /// Adds a read, whose answer proves that all before it has arrived.
     pub(crate) fn push_farewell(&mut self, pulse: RemoteAddress) {
-        // Soft-iWARP garbles an empty read, which needs nothing of the peer elsewhere.
-        let is_iwarp =
-            self.sink.region().domain().context().attributes().transport == Transport::Iwarp;
-        self.elements.extend(is_iwarp.then(|| element(&self.sink, 1)));
-        let id = self.base.with(Purpose::Farewell, 0);
-        self.push(
-            id,
-            Opcode::Read,
-            SendFlags::SIGNALED,
-            if is_iwarp { pulse } else { RemoteAddress::default() },
-        );
+        self.elements.extend(self.sink);
+        let source = if self.sink.is_some() { pulse } else { RemoteAddress::default() };
+        self.push(self.base.with(Purpose::Farewell, 0), Opcode::Read, SendFlags::SIGNALED, source);
     }
 
     #[inline]
@@ -302,7 +302,7 @@ impl Queues {
         };
         self.elements.clear();
         self.described = 0;
-        posted.map(|()| true).map_err(refused)
+        posted.map(|()| true).map_err(|it| refused(it, self.peer))
     }
 }
 

@@ -60,7 +60,7 @@ pub(crate) struct Protocol {
     pub(crate) closed: Option<Error>,
     /// How many bytes departed peers have left for the program.
     pub(crate) leftovers: u64,
-    bounds: Bounds,
+    pub(crate) bounds: Bounds,
     matcher: Matcher,
     messages: SlotMap<MessageKey, Message>,
     /// Held messages that may now match.

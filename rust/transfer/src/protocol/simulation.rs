@@ -67,10 +67,7 @@ impl Side {
         let peer = Arc::new(Identity::new(PeerKey::new(1, 0), ([127, 0, 0, 1], 1).into()));
         let mut protocol = Protocol::new(Bounds { budget, packet_size: PACKET, fetched: 100_000 });
         let pulse = RemoteRegion::default();
-        protocol.open(
-            &peer,
-            &Hello { budget: their_budget, packet_size: PACKET, pulse, is_clogged: false },
-        );
+        protocol.open(&peer, &Hello { budget: their_budget, packet_size: PACKET, pulse });
         let (wire, sent, receives, claims, received) = Default::default();
         Self { protocol, peer, wire, sent, receives, claims, turns: 0, received }
     }

@@ -12,16 +12,15 @@ use std::time::{Duration, Instant};
 
 use crew::{Alarm, Crew};
 use ferroverbs::cm::EventChannel;
-use ferroverbs::{CompletionChannel, ProtectionDomain, raw};
+use ferroverbs::{ProtectionDomain, raw};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 pub use steps::{NAP, Step, Waiter};
 
 use crate::binding::Roster;
 use crate::engine::{Engine, TIMER};
-use crate::options::Limits;
 use crate::protocol::Topic;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, WorkerOptions};
 
 /// A program that polls may be keeping its peer from the core, once so many polls have found nothing.
 const POLLS_PER_YIELD: u32 = 128;
@@ -30,13 +29,12 @@ pub(crate) struct Core {
     state: Mutex<State>,
     /// How many threads wait for the lock. A spinner lets them have it.
     contenders: AtomicU32,
-    channel: CompletionChannel,
     /// Raised for news that does not come through a channel.
     bell: OwnedFd,
     /// Ready when the bell or the event channel is.
     rare: OwnedFd,
     /// Ready when that or the completion channel is.
-    descriptor: OwnedFd,
+    descriptor: Arc<OwnedFd>,
     me: Weak<Self>,
 }
 
@@ -56,27 +54,30 @@ pub(crate) struct Locked<'a> {
     pub(crate) state: ManuallyDrop<MutexGuard<'a, State>>,
 }
 
-fn watching(sources: [BorrowedFd<'_>; 2]) -> rustix::io::Result<OwnedFd> {
-    let all = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-    for source in sources {
-        epoll::add(&all, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
-    }
-    Ok(all)
+fn creation_failure(errno: rustix::io::Errno) -> Error {
+    Error::new(ErrorKind::System, "create worker", errno).with_errno(errno.raw_os_error())
+}
+
+pub(crate) fn watch(epoll: &OwnedFd, source: impl AsFd) -> Result<()> {
+    epoll::add(epoll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+        .map_err(creation_failure)
 }
 
 impl Core {
-    pub(crate) fn new(domain: ProtectionDomain, limits: Limits) -> Result<Arc<Self>> {
-        let (channel, events) =
-            (domain.context().create_completion_channel()?, EventChannel::new()?);
-        let watch = || {
-            let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-            let rare = watching([bell.as_fd(), events.as_fd()])?;
-            Ok((watching([rare.as_fd(), channel.as_fd()])?, rare, bell))
-        };
-        let (descriptor, rare, bell) = watch().map_err(|errno: rustix::io::Errno| {
-            Error::new(ErrorKind::System, "create worker", errno).with_errno(errno.raw_os_error())
-        })?;
-        let engine = Engine::new(domain, limits, &channel, events)?;
+    /// The domain comes with whether the program has named its device.
+    pub(crate) fn new(
+        domain: (ProtectionDomain, bool),
+        options: &WorkerOptions,
+    ) -> Result<Arc<Self>> {
+        let new_epoll = || epoll::create(epoll::CreateFlags::CLOEXEC).map_err(creation_failure);
+        let (events, rare, descriptor) =
+            (EventChannel::new()?, new_epoll()?, Arc::new(new_epoll()?));
+        let bell =
+            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(creation_failure)?;
+        watch(&rare, &bell)?;
+        watch(&rare, &events)?;
+        watch(&descriptor, &rare)?;
+        let engine = Engine::new(domain, options, events, Arc::clone(&descriptor))?;
         let state = Mutex::new(State {
             engine,
             crew: Crew::default(),
@@ -85,15 +86,7 @@ impl Core {
             fruitless_polls: 0,
         });
         let contenders = AtomicU32::new(0);
-        Ok(Arc::new_cyclic(|me| Self {
-            state,
-            contenders,
-            channel,
-            bell,
-            rare,
-            descriptor,
-            me: me.clone(),
-        }))
+        Ok(Arc::new_cyclic(|me| Self { state, contenders, bell, rare, descriptor, me: me.clone() }))
     }
 
     #[inline]
@@ -200,7 +193,7 @@ impl Locked<'_> {
 
     /// Has the descriptor become ready for any news. Returns false if there was some just now.
     pub(crate) fn arm(&mut self) -> bool {
-        while let Ok(Some(_)) = self.core.channel.wait(Some(Duration::ZERO)) {}
+        while let Ok(Some(_)) = self.device.channel.wait(Some(Duration::ZERO)) {}
         let quiet = self.state.engine.arm().unwrap_or_else(|cause| {
             self.shut_down(&cause);
             false
@@ -225,9 +218,9 @@ impl Locked<'_> {
 
     /// Sleeps on the descriptors.
     fn doze(&mut self, timeout: Option<Duration>) {
-        let core = self.core;
+        let (core, channel) = (self.core, self.device.channel.clone());
         // Whatever ends the sleep, the caller looks again.
-        if self.unlocked(|| core.channel.sleep(core.rare.as_fd(), timeout)).unwrap_or(true) {
+        if self.unlocked(|| channel.sleep(core.rare.as_fd(), timeout)).unwrap_or(true) {
             self.silence_bell();
         }
         self.look_at_connections();

@@ -169,3 +169,18 @@ fn a_peer_that_nobody_drives_is_not_taken_for_dead() {
         assert_eq!(server.receive(1, PATIENCE).unwrap().bytes, b"still there");
     });
 }
+
+/// On an adapter they outgrow the first completion queue.
+#[test]
+fn a_sleeping_worker_hears_each_of_many_peers() {
+    on_every_device(|device| {
+        let [client, server] = [0, 1].map(|_| worker(device, |options| options.max_peers = None));
+        let address = server.listen(device.any_port()).unwrap();
+        let connect = |_| crate::fixture::as_client(|| client.connect(address).unwrap());
+        for (number, peer) in (0..).zip(Vec::from_iter((0..13).map(connect))) {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            peer.send(1, &[number]).unwrap();
+            assert_eq!(server.receive(1, PATIENCE).unwrap().bytes, [number]);
+        }
+    });
+}

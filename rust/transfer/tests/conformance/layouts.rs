@@ -79,12 +79,14 @@ fn the_plan_sieves_small_holes_only_and_a_put_only_if_it_is_exclusive() {
             TransferOptions::new().remote_layout(Layout::strided(count, len, stride).unwrap())
         };
         let halves = Layout::strided(20, 2000, 3000).unwrap();
+        let has_lists = device.context.attributes().max_elements > 1;
+        let lists = if has_lists { Strategy::Lists } else { Strategy::Blocks };
         for (direction, transfer, expected) in [
             (Direction::Get, remote(1000, 8, 64), Strategy::Sieve),
             (Direction::Get, remote(100, 8, 10_000), Strategy::Blocks),
             (Direction::Put, remote(1000, 8, 64), Strategy::Blocks),
             (Direction::Put, remote(1000, 8, 64).exclusive(), Strategy::Sieve),
-            (Direction::Put, remote(10, 4000, 20_000).local_layout(halves), Strategy::Lists),
+            (Direction::Put, remote(10, 4000, 20_000).local_layout(halves), lists),
             (Direction::Get, remote(1000, 8, 64).strategy(Strategy::Blocks), Strategy::Blocks),
         ] {
             let plan = a.explain(direction, &buffer, &region, &transfer).unwrap();

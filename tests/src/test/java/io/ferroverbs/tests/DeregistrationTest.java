@@ -38,7 +38,6 @@ import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.util.Random;
 import org.junit.jupiter.api.Tag;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Once a region's close has returned, its memory is the program's alone. */
@@ -172,14 +171,5 @@ class DeregistrationTest {
       assertFails(VerbsException.Kind.CONNECTION, "a region was closed", send::await);
       assertFails(VerbsException.Kind.CONNECTION, "has ended", offered::receive);
     }
-  }
-
-  /** No driver at hand copies in a poll, so this checks what the one that does would be told. */
-  @Test
-  @Tag("kernel")
-  void anAdaptersDriverIsToldNotToCopyInAPoll() throws Exception {
-    new Pair(Device.all().get(0)).close();
-    Process printenv = new ProcessBuilder("printenv", "MLX5_SCATTER_TO_CQE").start();
-    assertEquals("0", printenv.inputReader().readLine());
   }
 }

@@ -56,7 +56,7 @@ final class End implements AutoCloseable {
     QueuePairInitAttribute attribute = completingOn(queue);
     attribute.getCap().setMaxSendWorkRequest(DEPTH);
     attribute.getCap().setMaxReceiveWorkRequest(DEPTH);
-    attribute.getCap().setMaxSendSge(4);
+    attribute.getCap().setMaxSendSge(Math.min(4, id.getVerbsContext().queryDevice().getMaxSge()));
     setup.adjust(domain, attribute);
     queuePair = id.createQueuePair(domain, attribute);
   }

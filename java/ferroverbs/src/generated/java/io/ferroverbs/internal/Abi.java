@@ -139,6 +139,7 @@ public final class Abi {
   public static final int REFUSAL_SHARED_QUEUE = 7;
   public static final int REFUSAL_FOREIGN_DOMAIN = 8;
   public static final int REFUSAL_DRIVER = 9;
+  public static final int REFUSAL_ENDED = 10;
   public static final int ERROR_INVALID_ARGUMENT = 1;
   public static final int ERROR_UNSUPPORTED = 2;
   public static final int ERROR_WRONG_STATE = 3;
@@ -183,6 +184,7 @@ public final class Abi {
   public static final int TYPE_DATAGRAM = 4;
   public static final int TRANSPORT_INFINI_BAND = 0;
   public static final int TRANSPORT_IWARP = 1;
+  public static final int TRANSPORT_UNSPECIFIED = 4;
   public static final int LINK_STATE_DOWN = 1;
   public static final int LINK_STATE_INIT = 2;
   public static final int LINK_STATE_ARMED = 3;
@@ -196,6 +198,9 @@ public final class Abi {
   public static final int MTU_BYTES1024 = 3;
   public static final int MTU_BYTES2048 = 4;
   public static final int MTU_BYTES4096 = 5;
+  public static final int GID_INFINI_BAND = 0;
+  public static final int GID_ROCE_V1 = 1;
+  public static final int GID_ROCE_V2 = 2;
   public static final int ACCESS_LOCAL_WRITE = 1;
   public static final int ACCESS_REMOTE_WRITE = 2;
   public static final int ACCESS_REMOTE_READ = 4;
@@ -219,6 +224,8 @@ public final class Abi {
   public static final int CAN_COMPLETION_MEANS_PLACED = 256;
   public static final int CAN_OWN_PORT_SPACE = 512;
   public static final int CAN_EMBEDDED = 1024;
+  public static final int CAN_RELIABLE_CONNECTIONS = 2048;
+  public static final int CAN_READS_INTO_PRIVATE_MEMORY = 4096;
   public static final int PAGING_SEND = 1;
   public static final int PAGING_RECEIVE = 2;
   public static final int PAGING_WRITE = 4;
@@ -290,6 +297,7 @@ public final class Abi {
   public static final int EXCHANGE_TOKENS = 4224;
   public static final int STARTED_SENT = 0;
   public static final int STARTED_FINISHED = 1;
+  public static final long LIMITS_UP_TO = 2147483648L;
   public static final int NAP_NANOS = 250000;
   public static final int PEER_INDEX_BITS = 16;
   public static final int MOST_ID_BYTES = 64;
@@ -450,6 +458,7 @@ public final class Abi {
   public static final int EIO = 5;
   public static final int EBADF = 9;
   public static final int ENOMEM = 12;
+  public static final int ENOTCONN = 107;
   public static final int EOPNOTSUPP = 95;
   public static final int ETIMEDOUT = 110;
   public static final String VERSION = "0.1.0";
@@ -496,6 +505,7 @@ public final class Abi {
       case 7 -> "The queue pair takes its receives from a shared queue. Post them there";
       case 8 -> "The request uses a resource of another protection domain";
       case 9 -> "The driver refused the request, for a reason that it does not give";
+      case 10 -> "The queue pair has failed, or its connection has ended. Some adapters then refuse a request, where other devices flush it. Completions may still wait to be polled";
       default -> "Code " + code;
     };
   }

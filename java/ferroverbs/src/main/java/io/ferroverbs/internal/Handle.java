@@ -2,6 +2,8 @@ package io.ferroverbs.internal;
 
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import java.lang.ref.Reference;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.BooleanSupplier;
 
 /** Owns one native object, and releases it on close or once this is unreachable. */
@@ -17,6 +19,9 @@ public final class Handle {
   }
 
   private static final BooleanSupplier AT_ONCE = () -> true;
+
+  /** Keeps, for good, the buffers that an adapter has failed to let go of. */
+  private static final Queue<Runnable> STILL_IN_USE = new ConcurrentLinkedQueue<>();
 
   private final long value;
   private final Reaper.Ticket release;
@@ -43,8 +48,11 @@ public final class Handle {
     this.value = value;
     Runnable job =
         () -> {
-          NativeRuntime.release(value);
-          afterRelease.run();
+          if (NativeRuntime.release(value)) {
+            afterRelease.run();
+          } else {
+            STILL_IN_USE.add(afterRelease);
+          }
         };
     release = new Reaper.Ticket(this, isCloseable, windDown, job);
     Reaper.rouse();

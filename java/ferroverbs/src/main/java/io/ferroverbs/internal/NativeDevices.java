@@ -19,6 +19,18 @@ public final class NativeDevices {
 
   public static native byte[] queryGid(String device, int port, int index) throws VerbsException;
 
+  public static native int queryGidType(String device, int port, int index) throws VerbsException;
+
+  public static native String queryGidInterface(String device, int port, int index)
+      throws VerbsException;
+
+  public static native String[] addresses(String device) throws VerbsException;
+
+  /**
+   * Logs, once, that an iWARP adapter would reject a read into memory without remote write access.
+   */
+  public static native void warnOfPrivateSink(String device) throws VerbsException;
+
   public static native long openEvents(String device) throws VerbsException;
 
   /** Fills a notice and returns its text, or returns null. */

@@ -11,8 +11,11 @@ public final class NativeRuntime {
 
   public static native void configure(String name, String value) throws VerbsException;
 
-  /** Closes a handle of any kind, once no call on the fast path uses it. */
-  public static native void release(long handle);
+  /**
+   * Closes a handle of any kind, once no call on the fast path uses it. False means that an adapter
+   * has failed to deregister a region, and may go on using its memory.
+   */
+  public static native boolean release(long handle);
 
   /** Ends the turn of whoever takes the log's lines, and returns the next turn. */
   public static native long passLog();

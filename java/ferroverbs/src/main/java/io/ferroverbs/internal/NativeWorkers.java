@@ -9,6 +9,15 @@ import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 public final class NativeWorkers {
   private NativeWorkers() {}
 
+  /** Keeps a worker on its device from now on, and names that. Null means that it is closed. */
+  public static native String device(long worker);
+
+  /**
+   * Returns a new handle for the domain of a worker that was given none, or zero if it is closed.
+   */
+  public static native long domain(long worker) throws VerbsException;
+
+  /** With a domain of zero, the worker chooses its device. */
   public static native long create(long domain, long[] tuning) throws VerbsException;
 
   /** Ends the sleep of the thread that sleeps on the worker, or is about to. */

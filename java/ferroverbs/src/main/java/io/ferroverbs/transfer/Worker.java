@@ -2,12 +2,15 @@ package io.ferroverbs.transfer;
 
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Addresses;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Internals;
+import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeWorkers;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 
@@ -29,16 +32,26 @@ import java.time.Duration;
  * #progress}, unless it has a progress thread.
  */
 public final class Worker extends Source implements AutoCloseable {
-  private final ProtectionDomain domain;
   private final Driver driver;
+
+  /** Null until it is asked for, if the options named none. */
+  private volatile ProtectionDomain domain;
 
   private Worker(ProtectionDomain domain, long[] tuning) throws IOException {
     this.domain = domain;
-    long value = Internals.get().handle(domain).call(own -> NativeWorkers.create(own, tuning));
+    Library.require();
+    long value =
+        domain == null
+            ? NativeWorkers.create(0, tuning)
+            : Internals.get().handle(domain).call(own -> NativeWorkers.create(own, tuning));
     driver = new Driver(this, value);
   }
 
-  /** Opens one on the device that the settings name, or else the first adapter, or {@code shm0}. */
+  /**
+   * Opens one on the device that the settings name, or else on the one that serves its first listen
+   * or connect. It has the {@linkplain VerbsContext#openDefault default} one if that is a wildcard,
+   * or if its protection domain is asked for or memory allocated before.
+   */
   public static Worker open() throws IOException {
     return open(new WorkerOptions());
   }
@@ -67,9 +80,33 @@ public final class Worker extends Source implements AutoCloseable {
     return 0;
   }
 
-  /** Returns where to register memory, and map files, for this worker. */
+  /**
+   * Returns where to register memory, and map files, for this worker. It stays on that device from
+   * then on.
+   */
   public ProtectionDomain getProtectionDomain() {
+    try {
+      return domain();
+    } catch (IOException failure) {
+      throw new UncheckedIOException(failure);
+    }
+  }
+
+  private ProtectionDomain domain() throws IOException {
+    if (domain == null) {
+      synchronized (driver.handle) {
+        domain = domain == null ? adoptDomain() : domain;
+      }
+    }
     return domain;
+  }
+
+  /** A closed worker has used no memory of its domain, so any other will do. */
+  private ProtectionDomain adoptDomain() throws IOException {
+    String name = driver.handle.call(NativeWorkers::device);
+    VerbsContext device = name == null ? VerbsContext.openDefault() : VerbsContext.open(name);
+    long value = driver.handle.call(NativeWorkers::domain);
+    return value == 0 ? device.allocProtectionDomain() : Internals.get().adoptDomain(device, value);
   }
 
   /**
@@ -77,11 +114,12 @@ public final class Worker extends Source implements AutoCloseable {
    * they have its {@link RemoteRegion}. Closing the worker leaves it open.
    */
   public MemoryRegion allocate(long length) throws IOException {
-    return domain.allocateMemoryRegion(
-        length,
-        MemoryRegion.IBV_ACCESS_LOCAL_WRITE
-            | MemoryRegion.IBV_ACCESS_REMOTE_READ
-            | MemoryRegion.IBV_ACCESS_REMOTE_WRITE);
+    return domain()
+        .allocateMemoryRegion(
+            length,
+            MemoryRegion.IBV_ACCESS_LOCAL_WRITE
+                | MemoryRegion.IBV_ACCESS_REMOTE_READ
+                | MemoryRegion.IBV_ACCESS_REMOTE_WRITE);
   }
 
   /** Makes a request, which can be used for one operation after another. */

@@ -39,7 +39,7 @@ public final class WorkerOptions {
     return this;
   }
 
-  /** Sets the most peers at once. The default is 256, or as many as the device allows. */
+  /** Sets the most peers at once. The default is 256. */
   public WorkerOptions setMaxPeers(int peers) {
     return set(Abi.TUNING_MAX_PEERS, "the maximum of peers", peers);
   }
@@ -78,12 +78,11 @@ public final class WorkerOptions {
     return this;
   }
 
+  /** Returns null if the worker is to choose its device. */
   ProtectionDomain domain() throws IOException {
-    if (domain != null) {
-      return domain;
-    }
-    return (device == null ? VerbsContext.openDefault() : VerbsContext.open(device))
-        .allocProtectionDomain();
+    return domain != null || device == null
+        ? domain
+        : VerbsContext.open(device).allocProtectionDomain();
   }
 
   long[] tuning() {

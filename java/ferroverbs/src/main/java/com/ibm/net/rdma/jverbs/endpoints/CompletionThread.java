@@ -17,6 +17,9 @@ final class CompletionThread {
   /** Room for twenty endpoints of the default sizes. */
   private static final int QUEUE_ENTRIES = 16_000;
 
+  /** An adapter pins a queue whole, so there the first is small and each next one twice that. */
+  private static final int FIRST_ENTRIES_ON_ADAPTER = 2_000;
+
   private final CompletionChannel channel;
 
   /** Whether the group made the channel and the queues, and so closes them. */
@@ -40,7 +43,11 @@ final class CompletionThread {
       }
     }
     DeviceAttribute limits = device.queryDevice();
-    int size = Math.max(entries, Math.min(QUEUE_ENTRIES, limits.getMaxCompletionEntries()));
+    int step =
+        limits.supports(DeviceAttribute.Capability.EMBEDDED)
+            ? QUEUE_ENTRIES
+            : Math.min(QUEUE_ENTRIES, FIRST_ENTRIES_ON_ADAPTER << Math.min(queues.length, 8));
+    int size = Math.max(entries, Math.min(step, limits.getMaxCompletionEntries()));
     DispatchedQueue shared =
         adopt(device.createCompletionQueue(channel, size, index % limits.getCompletionVectors()));
     shared.reserve(entries);

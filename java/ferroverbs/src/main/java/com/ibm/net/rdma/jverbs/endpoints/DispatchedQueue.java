@@ -2,6 +2,7 @@ package com.ibm.net.rdma.jverbs.endpoints;
 
 import com.ibm.net.rdma.jverbs.verbs.CompletionQueue;
 import com.ibm.net.rdma.jverbs.verbs.PollCQMethod;
+import com.ibm.net.rdma.jverbs.verbs.RefusedRequestException;
 import com.ibm.net.rdma.jverbs.verbs.RequestNotifyCQMethod;
 import com.ibm.net.rdma.jverbs.verbs.WorkCompletion;
 import io.ferroverbs.internal.Log;
@@ -83,7 +84,12 @@ final class DispatchedQueue {
       // A handler that posts again fails when another thread has just closed its endpoint. And a
       // failed attempt to connect flushes, ahead of the event that names its cause.
       boolean isFlushed = completion.getStatus() == WorkCompletion.Status.IBV_WC_WR_FLUSH_ERR;
-      if (!endpoint.isClosed() && !(isFlushed && endpoint.isConnecting())) {
+      // Some adapters refuse such a post once the peer has left, whose last messages must still
+      // come.
+      boolean isLate =
+          failure instanceof RefusedRequestException refused
+              && refused.getReason() == RefusedRequestException.Reason.ENDED;
+      if (!endpoint.isClosed() && !isLate && !(isFlushed && endpoint.isConnecting())) {
         Log.LOGGER.log(
             Level.WARNING, "an endpoint is closed because dispatchCqEvent threw", failure);
         endpoint.fail(failure instanceof IOException cause ? cause : new IOException(failure));

@@ -3,6 +3,7 @@ package com.ibm.net.rdma.jverbs.endpoints;
 import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
 import com.ibm.net.rdma.jverbs.verbs.CompletionQueue;
+import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
 import com.ibm.net.rdma.jverbs.verbs.QueuePair;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
@@ -169,10 +170,14 @@ public abstract class RdmaEndpointGroup<C extends RdmaEndpoint> implements AutoC
   /** Returns how many of an endpoint's completions can wait at once. */
   int completionsOf(C endpoint) {
     QueuePairLimit limit = getQueuePairLimit(endpoint);
-    return (int)
-        Math.min(
-            (long) limit.getMaxSendWorkRequest() + limit.getMaxReceiveWorkRequest(),
-            Integer.MAX_VALUE);
+    long requests = (long) limit.getMaxSendWorkRequest() + limit.getMaxReceiveWorkRequest();
+    DeviceAttribute device = endpoint.getConnectionId().getVerbsContext().queryDevice();
+    // Adapters round depths up, and every request that fits must be able to complete.
+    long rounded =
+        device.supports(DeviceAttribute.Capability.EMBEDDED)
+            ? requests
+            : Math.min(2 * requests, device.getMaxCompletionEntries());
+    return (int) Math.min(Math.max(requests, rounded), Integer.MAX_VALUE);
   }
 
   /** Chooses what an endpoint passes to connect or accept. */

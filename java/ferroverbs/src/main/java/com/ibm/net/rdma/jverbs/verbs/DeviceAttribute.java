@@ -30,7 +30,11 @@ public final class DeviceAttribute {
     /** Its port numbers are separate from TCP's. */
     OWN_PORT_SPACE(Abi.CAN_OWN_PORT_SPACE),
     /** It is part of this library, and needs no adapter or driver. */
-    EMBEDDED(Abi.CAN_EMBEDDED);
+    EMBEDDED(Abi.CAN_EMBEDDED),
+    /** Reliable queue pairs, which connection ids, endpoints and workers need. */
+    RELIABLE_CONNECTIONS(Abi.CAN_RELIABLE_CONNECTIONS),
+    /** A read may land in memory that peers have no right to write. iWARP adapters lack this. */
+    READS_INTO_PRIVATE_MEMORY(Abi.CAN_READS_INTO_PRIVATE_MEMORY);
 
     private final int bit;
 
@@ -66,7 +70,9 @@ public final class DeviceAttribute {
     /** InfiniBand, which includes RoCE. */
     IBV_TRANSPORT_IB,
     /** iWARP. */
-    IBV_TRANSPORT_IWARP
+    IBV_TRANSPORT_IWARP,
+    /** A vendor's own, as on AWS's EFA. */
+    IBV_TRANSPORT_UNSPECIFIED
   }
 
   private final long[] record;
@@ -104,8 +110,11 @@ public final class DeviceAttribute {
 
   /** Returns whose rules the device follows. */
   public Transport getTransport() {
-    boolean iwarp = record[Abi.DEVICE_TRANSPORT] == Abi.TRANSPORT_IWARP;
-    return iwarp ? Transport.IBV_TRANSPORT_IWARP : Transport.IBV_TRANSPORT_IB;
+    return switch ((int) record[Abi.DEVICE_TRANSPORT]) {
+      case Abi.TRANSPORT_INFINI_BAND -> Transport.IBV_TRANSPORT_IB;
+      case Abi.TRANSPORT_IWARP -> Transport.IBV_TRANSPORT_IWARP;
+      default -> Transport.IBV_TRANSPORT_UNSPECIFIED;
+    };
   }
 
   /** Returns the firmware's version, or the library's for an embedded device. */

@@ -49,7 +49,8 @@ public final class MemoryRegion implements AutoCloseable {
     this.writable = writable;
     registered = buffer == null ? null : buffer.duplicate().clear();
     long value = record[Abi.REGION_HANDLE];
-    Runnable forgetKey = domain.getContext().noteKey(getLocalKey(), domain.handle.value(), value);
+    Runnable forgetKey =
+        domain.getContext().noteKey(getLocalKey(), domain.handle.value(), value, access);
     // The buffer must outlive the registration even if this object is collected first.
     AtomicReference<ByteBuffer> inUse = new AtomicReference<>(buffer);
     handle =

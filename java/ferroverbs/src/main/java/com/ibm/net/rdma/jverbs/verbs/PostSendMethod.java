@@ -39,7 +39,12 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   }
 
   /** Returns the flags that it has written. */
-  private int describe(SendWorkRequest request, int index) {
+  private int describe(SendWorkRequest request, int index) throws VerbsException {
+    if (request.getOpcode() == SendWorkRequest.Opcode.IBV_WR_RDMA_READ) {
+      for (ScatterGatherElement sink : request.getSgeList()) {
+        queuePair.getProtectionDomain().getContext().checkSink(sink.getLocalKey());
+      }
+    }
     int at = index * Abi.SEND_BYTES;
     int flags = request.getSendFlags();
     list.putInt(at + Abi.SEND_FLAGS, flags);

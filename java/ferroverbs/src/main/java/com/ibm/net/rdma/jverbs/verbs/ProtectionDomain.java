@@ -3,7 +3,6 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Buffers;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
-import io.ferroverbs.internal.Internals;
 import io.ferroverbs.internal.NativeMemory;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -25,10 +24,6 @@ public final class ProtectionDomain implements AutoCloseable {
           | MemoryRegion.IBV_ACCESS_REMOTE_ATOMIC
           | MemoryRegion.IBV_ACCESS_MW_BIND;
 
-  static {
-    Internals.install(new VerbsInternals());
-  }
-
   final Handle handle;
   final Set<MemoryRegion> regions = ConcurrentHashMap.newKeySet();
   private final VerbsContext context;
@@ -36,9 +31,9 @@ public final class ProtectionDomain implements AutoCloseable {
   /** Saves a look-up. If it is stale, a mistake is found by the device, and not when prepared. */
   private int lastUsedKey;
 
-  ProtectionDomain(VerbsContext context) throws VerbsException {
+  ProtectionDomain(VerbsContext context, long handle) {
     this.context = context;
-    handle = Handle.passive(NativeMemory.createDomain(context.getDeviceName()));
+    this.handle = Handle.passive(handle);
   }
 
   /**

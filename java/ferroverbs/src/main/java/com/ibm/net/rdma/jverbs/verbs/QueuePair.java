@@ -88,7 +88,7 @@ public final class QueuePair implements AutoCloseable {
     plan[Abi.PLAN_SHARED_QUEUE] = sharedQueue == null ? 0 : sharedQueue.handle.value();
     plan[Abi.PLAN_KIND] = type == Type.IBV_QPT_RC ? Abi.TYPE_RELIABLE : Abi.TYPE_DATAGRAM;
     plan[Abi.PLAN_SIGNAL_ALL] = attribute.isSignalAll() ? 1 : 0;
-    granted = attribute.getCap().toRecord(getContext().queryDevice());
+    granted = attribute.getCap().toRecord();
     long[] created = NativeQueues.createQueuePair(plan, granted);
     number = (int) created[Abi.QUEUE_NUMBER];
     handle = getContext().adoptQueue(this, created);

@@ -6,7 +6,7 @@ import java.util.Arrays;
 
 /**
  * The sizes of a queue pair. One that is not set is 400 requests, 10 elements or 64 inline bytes,
- * or fewer requests or elements if the device allows no more.
+ * or fewer if the device allows no more. One that is set is granted or refused.
  */
 public class QueuePairLimit {
   private static final int DEFAULT_DEPTH = 400;
@@ -25,15 +25,16 @@ public class QueuePairLimit {
     record = granted.clone();
   }
 
-  long[] toRecord(DeviceAttribute device) {
-    int depth = Math.min(DEFAULT_DEPTH, device.getMaxWorkRequest());
-    int elements = Math.min(DEFAULT_ELEMENTS, device.getMaxSge());
+  long[] toRecord() {
     long[] asked = new long[Abi.LIMITS_FIELDS];
-    asked[Abi.LIMITS_SEND_DEPTH] = get(Abi.LIMITS_SEND_DEPTH, depth);
-    asked[Abi.LIMITS_RECEIVE_DEPTH] = get(Abi.LIMITS_RECEIVE_DEPTH, depth);
-    asked[Abi.LIMITS_SEND_ELEMENTS] = get(Abi.LIMITS_SEND_ELEMENTS, elements);
-    asked[Abi.LIMITS_RECEIVE_ELEMENTS] = get(Abi.LIMITS_RECEIVE_ELEMENTS, elements);
-    asked[Abi.LIMITS_INLINE_BYTES] = getMaxInlineData();
+    asked[Abi.LIMITS_SEND_DEPTH] = DEFAULT_DEPTH;
+    asked[Abi.LIMITS_RECEIVE_DEPTH] = DEFAULT_DEPTH;
+    asked[Abi.LIMITS_SEND_ELEMENTS] = DEFAULT_ELEMENTS;
+    asked[Abi.LIMITS_RECEIVE_ELEMENTS] = DEFAULT_ELEMENTS;
+    asked[Abi.LIMITS_INLINE_BYTES] = DEFAULT_INLINE_BYTES;
+    Arrays.setAll(
+        asked,
+        field -> record[field] == Abi.ABSENT ? Abi.LIMITS_UP_TO | asked[field] : record[field]);
     return asked;
   }
 

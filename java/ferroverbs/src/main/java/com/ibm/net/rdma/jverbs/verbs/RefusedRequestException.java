@@ -30,7 +30,9 @@ public final class RefusedRequestException extends VerbsException {
     /** The address handle is closed. */
     ADDRESS_HANDLE_CLOSED(Abi.REFUSAL_ADDRESS_HANDLE_CLOSED),
     /** The driver refused, for a reason that it does not give. */
-    DRIVER(Abi.REFUSAL_DRIVER);
+    DRIVER(Abi.REFUSAL_DRIVER),
+    /** The queue pair has failed or disconnected. Some adapters then refuse what others flush. */
+    ENDED(Abi.REFUSAL_ENDED);
 
     static final Codes<Reason> CODES = new Codes<>(values(), reason -> reason.code);
 
@@ -46,12 +48,18 @@ public final class RefusedRequestException extends VerbsException {
         case WRONG_STATE -> Kind.WRONG_STATE;
         case FOREIGN_DOMAIN -> Kind.FOREIGN;
         case ADDRESS_HANDLE_CLOSED -> Kind.CLOSED;
+        case ENDED -> Kind.CONNECTION;
         default -> Kind.REQUEST;
       };
     }
 
     private int errno() {
-      return this == QUEUE_FULL ? Abi.ENOMEM : this == UNSUPPORTED ? Abi.EOPNOTSUPP : Abi.EINVAL;
+      return switch (this) {
+        case QUEUE_FULL -> Abi.ENOMEM;
+        case UNSUPPORTED -> Abi.EOPNOTSUPP;
+        case ENDED -> Abi.ENOTCONN;
+        default -> Abi.EINVAL;
+      };
     }
 
     private String explanation() {

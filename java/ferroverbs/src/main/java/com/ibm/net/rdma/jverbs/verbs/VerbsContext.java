@@ -1,21 +1,30 @@
 package com.ibm.net.rdma.jverbs.verbs;
 
 import io.ferroverbs.internal.Abi;
+import io.ferroverbs.internal.Addresses;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
+import io.ferroverbs.internal.Internals;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeDevices;
+import io.ferroverbs.internal.NativeMemory;
 import java.io.IOException;
 import java.lang.ref.Reference;
 import java.lang.ref.WeakReference;
+import java.net.InetAddress;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Stream;
 
 /** An open device. A process has one context for each device, which stays open until it exits. */
 public final class VerbsContext {
   private static final Map<String, VerbsContext> OPEN = new HashMap<>();
+
+  static {
+    Internals.install(new VerbsInternals());
+  }
 
   private final String name;
   private final DeviceAttribute attribute;
@@ -28,7 +37,12 @@ public final class VerbsContext {
 
   private AsyncEventChannel events;
 
-  private record KeyOwner(long domain, long region) {}
+  /** Saves a look-up. If it is stale, only a warning is lost. */
+  private int lastSinkKey;
+
+  private boolean hasHadPrivateSink;
+
+  private record KeyOwner(long domain, long region, int access) {}
 
   private VerbsContext(String name) throws VerbsException {
     this.name = name;
@@ -41,7 +55,10 @@ public final class VerbsContext {
     return List.of(NativeDevices.names());
   }
 
-  /** Opens the device that the settings name, or else the first adapter, or else {@code shm0}. */
+  /**
+   * Opens the device that the settings name, or else the first adapter that can be used, or else
+   * {@code shm0}.
+   */
   public static VerbsContext openDefault() throws IOException {
     return find(null);
   }
@@ -80,6 +97,23 @@ public final class VerbsContext {
     return NativeDevices.queryGid(name, port, index);
   }
 
+  /** As {@link #queryGid}, with the entry's type and interface. */
+  public GidEntry queryGidEntry(int port, int index) throws IOException {
+    return new GidEntry(
+        queryGid(port, index),
+        NativeDevices.queryGidType(name, port, index),
+        NativeDevices.queryGidInterface(name, port, index));
+  }
+
+  /**
+   * Lists the addresses of this host's interfaces that connection ids can use on it, IPv4 first.
+   */
+  public List<InetAddress> getAddresses() throws IOException {
+    return Stream.of(NativeDevices.addresses(name))
+        .map(it -> Addresses.parse(it).getAddress())
+        .toList();
+  }
+
   /** Returns the device's one channel of asynchronous events, opening it again if it was closed. */
   public synchronized AsyncEventChannel getAsyncEventChannel() throws IOException {
     if (events == null || events.isClosed()) {
@@ -90,7 +124,7 @@ public final class VerbsContext {
 
   /** Creates a protection domain. */
   public ProtectionDomain allocProtectionDomain() throws IOException {
-    return new ProtectionDomain(this);
+    return new ProtectionDomain(this, NativeMemory.createDomain(name));
   }
 
   /** Closes a protection domain of this device. */
@@ -149,10 +183,23 @@ public final class VerbsContext {
   }
 
   /** Returns what takes the note back. An adapter may have reused the key by then. */
-  Runnable noteKey(int key, long domain, long region) {
-    KeyOwner owner = new KeyOwner(domain, region);
+  Runnable noteKey(int key, long domain, long region, int access) {
+    KeyOwner owner = new KeyOwner(domain, region, access);
     keys.put(key, owner);
     return () -> keys.remove(key, owner);
+  }
+
+  /** Warns, once, of a read into memory that an iWARP adapter would reject. */
+  void checkSink(int key) throws VerbsException {
+    if (key == lastSinkKey || hasHadPrivateSink) {
+      return;
+    }
+    lastSinkKey = key;
+    KeyOwner owner = keys.get(key);
+    if (owner != null && (owner.access() & MemoryRegion.IBV_ACCESS_REMOTE_WRITE) == 0) {
+      hasHadPrivateSink = true;
+      NativeDevices.warnOfPrivateSink(name);
+    }
   }
 
   boolean isKeyOfAnotherDomain(int key, long domain) {

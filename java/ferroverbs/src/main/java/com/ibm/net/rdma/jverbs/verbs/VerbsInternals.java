@@ -13,6 +13,11 @@ final class VerbsInternals extends Internals {
   }
 
   @Override
+  public ProtectionDomain adoptDomain(VerbsContext device, long handle) {
+    return new ProtectionDomain(device, handle);
+  }
+
+  @Override
   public Handle handle(ProtectionDomain domain) {
     return domain.handle;
   }
