@@ -71,8 +71,10 @@ class HostTest {
 
   @Test
   void aLowLimitOnLockedMemoryMattersWithoutTheCapability() throws IOException {
-    write("proc/self/limits", "Max locked memory   65536   65536   bytes\n");
+    write("proc/self/limits", "Max locked memory   8388608   8388608   bytes\n");
     assertOnly(Finding.Level.WARNING, "ulimit -l", LISTED);
+    write("proc/self/limits", "Max locked memory   65536   65536   bytes\n");
+    assertOnly(Finding.Level.PROBLEM, "ulimit -l", LISTED);
     write("proc/self/status", "CapEff:\t0000000000004000\n");
     assertEquals(List.of(), faults(LISTED));
   }

@@ -19,7 +19,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 class CliTest {
   @Tag("host")
   @ParameterizedTest
-  @ValueSource(strings = {"--help", "devices -h", "doctor --help", "PING --help", "perf -h"})
+  @ValueSource(
+      strings = {"--help", "devices -h", "doctor --help", "PING --help", "perf -h", "selftest -h"})
   void helpSucceeds(String words) throws Exception {
     assertMentions("--json", new Cli(words).finish(0));
   }
@@ -89,6 +90,22 @@ class CliTest {
     String printed = new Cli("doctor --device " + device + " " + address).finish(0);
     assertMentions(device + " would serve " + address, printed);
     assertMentions(device + " sends, reads and writes", printed);
+  }
+
+  @OnEveryDevice
+  void theSelfTestPassesBetweenTwoEnds(Device device) throws Exception {
+    Cli server = new Cli(device, "selftest -s -p 0");
+    List<JsonObject> report = new Cli(device, "selftest --json -c -p " + server.port()).json(0);
+    assertEquals(0, report.get(report.size() - 1).get("failed").getAsInt());
+    assertMentions("put and get", report);
+    assertMentions("served", server.finish(0));
+  }
+
+  @Tag("host")
+  @Test
+  void theSelfTestPassesOnOneHostAndFailsWithNoServer() throws Exception {
+    assertMentions("0 failed", new Cli("selftest").finish(0));
+    assertMentions("1 checks, 1 failed", new Cli("selftest -c -a 127.0.0.1:1").finish(1));
   }
 
   @Tag("kernel")

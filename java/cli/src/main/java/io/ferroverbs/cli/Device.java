@@ -2,20 +2,15 @@ package io.ferroverbs.cli;
 
 import static java.util.stream.Collectors.joining;
 
-import com.ibm.net.rdma.jverbs.cm.ConnectionId;
-import com.ibm.net.rdma.jverbs.cm.EventChannel;
-import com.ibm.net.rdma.jverbs.cm.PortSpace;
+import com.google.gson.annotations.SerializedName;
 import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
+import com.ibm.net.rdma.jverbs.verbs.GidEntry;
 import com.ibm.net.rdma.jverbs.verbs.PortAttribute;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import java.io.IOException;
-import java.net.Inet6Address;
 import java.net.InetAddress;
-import java.net.InetSocketAddress;
-import java.net.NetworkInterface;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Comparator;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Locale;
@@ -25,6 +20,8 @@ record Device(
     String name,
     boolean embedded,
     String transport,
+    String vendor,
+    String guid,
     String firmware,
     List<String> addresses,
     List<Port> ports,
@@ -39,11 +36,19 @@ record Device(
 
     String text() {
       return Subcommand.Result.format("%s, link %s, MTU %d, LID %d", state, linkLayer, mtu, lid)
-          + gids.stream().map(it -> row("  GID " + it.index, it.gid)).collect(joining());
+          + gids.stream().map(it -> row("  GID " + it.index, it.text())).collect(joining());
     }
   }
 
-  record Gid(int index, String gid) {}
+  /** The type and the interface may be null. */
+  record Gid(
+      int index, String gid, String type, @SerializedName("interface") String interfaceName) {
+    String text() {
+      return gid
+          + (type == null ? "" : ", " + type)
+          + (interfaceName == null ? "" : " on " + interfaceName);
+    }
+  }
 
   record Limits(
       int queuePairs, int queueDepth, int elements, int completions, int reads, long regionSize) {
@@ -71,13 +76,10 @@ record Device(
         context.getDeviceName(),
         embedded,
         word(device.getTransport(), "IBV_TRANSPORT_"),
+        "0x" + Integer.toHexString(device.getVendorId()),
+        inGroups(HexFormat.of().toHexDigits(device.getNodeGuid())),
         device.getFirmwareVersion(),
-        NetworkInterface.networkInterfaces()
-            .flatMap(NetworkInterface::inetAddresses)
-            .filter(address -> embedded || serves(context, address))
-            .sorted(Comparator.comparing(address -> address instanceof Inet6Address))
-            .map(InetAddress::getHostAddress)
-            .toList(),
+        context.getAddresses().stream().map(InetAddress::getHostAddress).toList(),
         ports,
         device.getCapabilities().stream().map(it -> word(it, "")).toList(),
         new Limits(
@@ -93,9 +95,15 @@ record Device(
     PortAttribute port = context.queryPort(number);
     List<Gid> gids = new ArrayList<>();
     for (int index = 0; index < port.getGidTableLength(); index++) {
-      byte[] gid = context.queryGid(number, index);
+      GidEntry entry = context.queryGidEntry(number, index);
+      byte[] gid = entry.getGid();
       if (!Arrays.equals(gid, new byte[gid.length])) {
-        gids.add(new Gid(index, HexFormat.of().formatHex(gid).replaceAll("(....)(?=.)", "$1:")));
+        gids.add(
+            new Gid(
+                index,
+                inGroups(HexFormat.of().formatHex(gid)),
+                entry.getType() == null ? null : nameOf(entry.getType()),
+                entry.getInterfaceName()));
       }
     }
     return new Port(
@@ -107,15 +115,16 @@ record Device(
         gids);
   }
 
-  /** Only the connection manager knows, and it answers by letting an id bind or not. */
-  private static boolean serves(VerbsContext adapter, InetAddress address) {
-    try (EventChannel events = EventChannel.createEventChannel();
-        ConnectionId id = ConnectionId.create(events, PortSpace.RDMA_PS_TCP, adapter)) {
-      id.bindAddress(new InetSocketAddress(address, 0));
-      return !address.isLoopbackAddress();
-    } catch (IOException | IllegalArgumentException refused) {
-      return false;
-    }
+  private static String inGroups(String digits) {
+    return digits.replaceAll("(....)(?=.)", "$1:");
+  }
+
+  private static String nameOf(GidEntry.Type type) {
+    return switch (type) {
+      case IBV_GID_TYPE_IB -> "InfiniBand";
+      case IBV_GID_TYPE_ROCE_V1 -> "RoCE v1";
+      case IBV_GID_TYPE_ROCE_V2 -> "RoCE v2";
+    };
   }
 
   private static String word(Enum<?> constant, String prefix) {
@@ -130,6 +139,7 @@ record Device(
   public String text() {
     return name
         + row("kind", (embedded ? "embedded" : "adapter") + ", transport " + transport)
+        + (embedded ? "" : row("vendor", vendor + ", node GUID " + guid))
         + row("firmware", firmware)
         + row("addresses", String.join(", ", addresses))
         + ports.stream().map(it -> row("port " + it.number, it.text())).collect(joining())

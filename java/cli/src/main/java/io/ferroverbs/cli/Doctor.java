@@ -35,6 +35,7 @@ final class Doctor extends Subcommand {
   private List<Address> destinations = List.of();
 
   private boolean healthy = true;
+  private boolean hasAdapter;
 
   private interface Check {
     void run() throws IOException, InterruptedException;
@@ -90,34 +91,64 @@ final class Doctor extends Subcommand {
 
   /** Collects the devices that are fit for a self-test. */
   private void openAll(List<Device> usable) throws IOException, InterruptedException {
+    List<Finding> idle = new ArrayList<>();
     for (String name : deviceNames()) {
       attempt(
           "device",
           "Check the device file of " + name + ", and read dmesg",
           () -> {
-            Device device = Device.describe(VerbsContext.open(name));
-            if (device.embedded() || checkPorts(device)) {
+            VerbsContext context = VerbsContext.open(name);
+            Device device = Device.describe(context);
+            if (device.embedded() || (checkKind(context) && checkPorts(device, idle))) {
               usable.add(device);
             }
           });
     }
+    // An unused port is common, and is often a device of its own. It is a problem only if none is
+    // in use.
+    hasAdapter = !usable.stream().allMatch(Device::embedded);
+    Finding.Level level = hasAdapter ? Finding.Level.WARNING : Finding.Level.PROBLEM;
+    idle.forEach(it -> note(new Finding(level, it.check(), it.found(), it.remedy())));
   }
 
-  /** An unused port is common, so one that is down is a problem only if all are. */
-  private boolean checkPorts(Device adapter) {
+  private boolean checkKind(VerbsContext adapter) {
+    if (!adapter.queryDevice().supports(DeviceAttribute.Capability.RELIABLE_CONNECTIONS)) {
+      note(
+          Finding.warning(
+              "device",
+              adapter + " has no reliable connections, like AWS's EFA, so it serves only datagrams",
+              "For connections between hosts, name tcp0: FERROVERBS_DEVICE=tcp0"));
+      return false;
+    } else if (adapter.queryDevice().getNodeGuid() == 0) {
+      note(
+          Finding.problem(
+              "device",
+              adapter + " has a node GUID of zero, so librdmacm cannot use it",
+              "Give the virtual function a GUID or a MAC address, as with `ip link set PARENT vf N"
+                  + " node_guid …` or `… mac …`, and bind its driver again"));
+      return false;
+    }
+    return true;
+  }
+
+  private boolean checkPorts(Device adapter, List<Finding> idle) {
     boolean anyActive = adapter.ports().stream().anyMatch(Device.Port::isActive);
     for (Device.Port port : adapter.ports()) {
       String found = adapter.name() + " port " + port.number() + " is " + port.state();
       String remedy =
           port.state().equals("down")
-              ? "Check the cable and the switch, and run `ip link set INTERFACE up`"
+              ? "If it should be in use, check the cable and the switch, and run `ip link set"
+                  + " INTERFACE up`"
               : "No subnet manager has configured it. Start opensm, or the switch's own";
-      Finding.Level level = anyActive ? Finding.Level.WARNING : Finding.Level.PROBLEM;
-      note(port.isActive() ? Finding.ok("port", found) : new Finding(level, "port", found, remedy));
+      if (port.isActive()) {
+        note(Finding.ok("port", found));
+      } else {
+        idle.add(Finding.warning("port", found, remedy));
+      }
     }
     if (anyActive && adapter.addresses().isEmpty()) {
-      note(
-          Finding.problem(
+      idle.add(
+          Finding.warning(
               "address",
               "the connection manager has no IP address on " + adapter.name(),
               "Give its interface one with `ip address add`. InfiniBand needs `modprobe"
@@ -144,6 +175,17 @@ final class Doctor extends Subcommand {
                 "route",
                 device + " is named, but loopback is none of its addresses",
                 "Use an address that `devices` lists for it, or name no device"));
+      } else if (named == null
+          && !address.getAddress().isLoopbackAddress()
+          && device.getDeviceName().equals("shm0")
+          && hasAdapter) {
+        note(
+            Finding.warning(
+                "route",
+                "no adapter has "
+                    + destination.host()
+                    + ", so shm0 would serve it, which no other host reaches",
+                "Use an address that `devices` lists for an adapter"));
       } else {
         note(Finding.ok("route", device + " would serve " + destination.host()));
       }

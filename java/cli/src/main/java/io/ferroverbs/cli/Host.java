@@ -13,6 +13,13 @@ import java.util.stream.Stream;
 /** Checks what an adapter needs of the system, from the files below {@code root}. */
 record Host(Path root) {
   private static final long AMPLE_LOCKED_BYTES = 1L << 30;
+
+  /**
+   * On a ConnectX a default worker pins about half of this with one peer, and a quarter for each
+   * further one.
+   */
+  private static final long LEAST_LOCKED_BYTES = 2L << 20;
+
   private static final int CAP_IPC_LOCK = 14;
 
   /**
@@ -115,13 +122,16 @@ record Host(Path root) {
     if ((capabilities >> CAP_IPC_LOCK & 1) != 0) {
       return Finding.ok(check, found + ", which CAP_IPC_LOCK lifts for this user");
     }
+    String remedy =
+        "Raise it with `ulimit -l unlimited`, `memlock` in /etc/security/limits.conf,"
+            + " systemd's LimitMEMLOCK or Docker's `--ulimit memlock=-1`";
+    if (Long.parseLong(limit) < LEAST_LOCKED_BYTES) {
+      return Finding.problem(check, found + ", which is too little for the default sizes", remedy);
+    }
     return Long.parseLong(limit) >= AMPLE_LOCKED_BYTES
         ? Finding.ok(check, found)
         : Finding.warning(
-            check,
-            found + " for all regions and queues together",
-            "Raise it with `ulimit -l unlimited`, `memlock` in /etc/security/limits.conf,"
-                + " systemd's LimitMEMLOCK or Docker's `--ulimit memlock=-1`");
+            check, found + " for all regions, and about 0.5 MiB for each connection", remedy);
   }
 
   /** Returns the pattern's group at its first match in the file, or null. */

@@ -39,6 +39,7 @@ abstract class Link extends RdmaEndpoint {
   private long completed;
   private long received;
   private int lastLength = -1;
+  private int lastImmediate;
   private boolean flushed;
 
   /** Memory of the peer. */
@@ -67,7 +68,12 @@ abstract class Link extends RdmaEndpoint {
 
   /** Allocates memory that the peer may read and write, until the close. */
   final MemoryRegion allocate(int length) throws IOException {
-    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    return allocate(length, 0);
+  }
+
+  final MemoryRegion allocate(int length, int moreAccess) throws IOException {
+    int access =
+        moreAccess | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     MemoryRegion region = getProtectionDomain().allocateMemoryRegion(length, access);
     regions.add(region);
     return region;
@@ -88,6 +94,7 @@ abstract class Link extends RdmaEndpoint {
     if (length > 0) {
       request.getSgeList().add(element(region, length));
       if (opcode != SendWorkRequest.Opcode.IBV_WR_RDMA_READ
+          && opcode != SendWorkRequest.Opcode.IBV_WR_ATOMIC_FETCH_AND_ADD
           && length <= getQueuePair().getCap().getMaxInlineData()) {
         request.setSendFlags(SendWorkRequest.IBV_SEND_INLINE);
       }
@@ -128,6 +135,11 @@ abstract class Link extends RdmaEndpoint {
     return lastLength;
   }
 
+  /** Returns the latest message's immediate data, or 0 if it had none. */
+  final int lastImmediate() {
+    return lastImmediate;
+  }
+
   /**
    * Polls until the condition holds.
    *
@@ -156,6 +168,15 @@ abstract class Link extends RdmaEndpoint {
     await(() -> flushed || !isConnected());
   }
 
+  /** Waits for a flush, which may come after the end of the connection is known. */
+  final void awaitFlush() throws IOException {
+    for (long start = System.nanoTime(); !flushed; takeCompletions()) {
+      if (System.nanoTime() - start > patience.toNanos()) {
+        throw new IOException("no request was flushed within " + patience.toMillis() + " ms");
+      }
+    }
+  }
+
   private boolean takeCompletions() throws IOException {
     int count = poll.executeOrThrow().getPolls();
     for (int index = 0; index < count; index++) {
@@ -165,9 +186,11 @@ abstract class Link extends RdmaEndpoint {
         continue;
       }
       completion.check();
-      if (completion.getOpcode() == WorkCompletion.Opcode.IBV_WC_RECV) {
+      if (completion.getOpcode() == WorkCompletion.Opcode.IBV_WC_RECV
+          || completion.getOpcode() == WorkCompletion.Opcode.IBV_WC_RECV_RDMA_WITH_IMM) {
         received++;
         lastLength = completion.getByteLength();
+        lastImmediate = completion.hasImmediateData() ? completion.getImmediateData() : 0;
       } else {
         completed++;
       }

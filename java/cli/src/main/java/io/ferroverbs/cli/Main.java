@@ -14,9 +14,13 @@ import picocli.CommandLine.ScopeType;
 @Command(
     name = "ferroverbs",
     description = "Shows, checks and measures RDMA on this host.",
-    subcommands = {Devices.class, Doctor.class, Ping.class, Perf.class},
+    subcommands = {Devices.class, Doctor.class, Ping.class, Perf.class, SelfTest.class},
     exitCodeListHeading = "Exit status:%n",
-    exitCodeList = {"0:success", "1:it failed, or doctor found a problem", "2:wrong arguments"})
+    exitCodeList = {
+      "0:success",
+      "1:it failed, or doctor or selftest found a problem",
+      "2:wrong arguments"
+    })
 public final class Main {
   @Option(
       names = {"-h", "--help"},

@@ -166,7 +166,7 @@ final class Perf extends TwoEnded {
         try {
           serveRun(listener);
         } catch (IOException failure) {
-          reportOrThrow(failure, listener);
+          reportOrThrow(failure, listener.isClosed());
         }
       } while (persistent);
     }

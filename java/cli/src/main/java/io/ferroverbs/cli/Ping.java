@@ -89,7 +89,7 @@ final class Ping extends TwoEnded {
           PingLink link = listener.accept();
           new Thread(() -> answerOrReport(link, listener)).start();
         } catch (IOException failure) {
-          reportOrThrow(failure, listener);
+          reportOrThrow(failure, listener.isClosed());
         }
       }
       PingLink only = listener.accept();

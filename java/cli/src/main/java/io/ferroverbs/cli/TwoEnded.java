@@ -3,11 +3,14 @@ package io.ferroverbs.cli;
 import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.net.SocketAddress;
 import java.time.Duration;
 import picocli.CommandLine.Option;
 
 /** A command with a server and a client, chosen by rping's flags. */
 abstract class TwoEnded extends Subcommand {
+  private static final String ONE_ROLE = "give either -s for the server or -c for the client";
+
   @Option(
       names = {"-s", "--server"},
       description = "Be the server.")
@@ -67,9 +70,18 @@ abstract class TwoEnded extends Subcommand {
   abstract void visit(InetSocketAddress source, InetSocketAddress server)
       throws IOException, InterruptedException;
 
+  /** Runs if no option asks for a second end. */
+  void runAlone() throws IOException, InterruptedException {
+    requireUsage(false, ONE_ROLE);
+  }
+
   @Override
   final boolean run() throws IOException, InterruptedException {
-    requireUsage(server != client, "give either -s for the server or -c for the client");
+    if (!server && !client && !persistent && address == null && port == null && source == null) {
+      runAlone();
+      return true;
+    }
+    requireUsage(server != client, ONE_ROLE);
     requireUsage(server || address != null, "a client needs the server's address: -a HOST");
     requireUsage(client || source == null, "-I is for a client; a server's own address is -a");
     requireUsage(server || !persistent, "-P is for a server");
@@ -92,13 +104,17 @@ abstract class TwoEnded extends Subcommand {
   final <L extends Link> RdmaServerEndpoint<L> listen(Links<L> links, InetSocketAddress own)
       throws IOException {
     RdmaServerEndpoint<L> listener = links.listen(own);
-    print(new Listening(Address.format(listener.getConnectionId().getSourceAddress())));
+    announce(listener.getConnectionId().getSourceAddress());
     return listener;
   }
 
+  final void announce(SocketAddress own) {
+    print(new Listening(Address.format(own)));
+  }
+
   /** A persistent server outlasts any one client's failure. */
-  final void reportOrThrow(IOException failure, RdmaServerEndpoint<?> listener) throws IOException {
-    if (!persistent || listener.isClosed()) {
+  final void reportOrThrow(IOException failure, boolean isClosed) throws IOException {
+    if (!persistent || isClosed) {
       throw failure;
     }
     report(failure);
