@@ -44,6 +44,7 @@ import org.junit.jupiter.api.Test;
  * Java and the command line under vendors' rules. Each test is a JVM of an ordinary user's, on the
  * strict libibverbs, and does several things because JVMs are slow to start in the guest.
  */
+@Tag("kernel")
 @Tag("strict")
 class AdapterTest {
   private static String run(String adapters, String failures, Class<?> main) throws Exception {
