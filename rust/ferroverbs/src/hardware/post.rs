@@ -1,7 +1,7 @@
 //! Posting on an adapter. A list goes to the driver as it is, unless a driver could get it wrong.
 
 use std::ffi::c_int;
-use std::ptr::{from_ref, null_mut};
+use std::ptr::{from_ref, null, null_mut};
 
 use rdma_sys as sys;
 use smallvec::SmallVec;
@@ -80,23 +80,54 @@ impl QueuePair {
             if !is_fused && !first.list().any(needs_copy) {
                 return self.post_sends(first);
             }
-            first.list().enumerate().try_for_each(|(index, posted)| {
-                let (mut request, mut bytes, mut copy) = (posted.alone(), Vec::new(), NOTHING);
-                if request.element_count == 0 {
-                    // Soft-iWARP would give such a read an earlier request's length.
-                    let is_read = request.opcode == Opcode::Read.code();
-                    request.element_count = (is_read && self.vendor == Vendor::SoftIwarp).into();
-                    request.elements = &NOTHING;
-                } else if inlines_file(&request) {
-                    if posted.elements().iter().all(|it| append_inline(it, &mut bytes).is_ok()) {
-                        (copy.address, copy.length) = (bytes.as_ptr() as u64, bytes.len() as u32);
-                        (request.elements, request.element_count) = (&copy, 1);
-                    } else {
-                        request.flags &= !SendFlags::INLINE.bits();
-                    }
-                }
-                self.post_sends(&request).map_err(|stop| Stopped { index, ..stop })
+            let mut copies = SmallVec::<[SendCopy; 2]>::from_iter(first.list().map(SendCopy::of));
+            let mut next = null();
+            for copy in copies.iter_mut().rev() {
+                copy.mend(self.vendor);
+                (copy.request.next, next) =
+                    (if is_fused { null() } else { next }, &raw const copy.request);
+            }
+            let lists = if is_fused { &copies[..] } else { &copies[..1] };
+            lists.iter().enumerate().try_for_each(|(before, list)| {
+                self.post_sends(&list.request)
+                    .map_err(|it| Stopped { index: before + it.index, ..it })
             })
+        }
+    }
+}
+
+/// What a driver gets in place of a request. Once mended, it points into itself and must not move.
+struct SendCopy {
+    request: raw::SendRequest,
+    inline: Vec<u8>,
+    element: Element,
+}
+
+impl SendCopy {
+    fn of(posted: &raw::SendRequest) -> Self {
+        Self { request: posted.alone(), inline: Vec::new(), element: NOTHING }
+    }
+
+    /// # Safety
+    /// The request is valid.
+    unsafe fn mend(&mut self, vendor: Vendor) {
+        let Self { request, inline, element } = self;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if request.element_count == 0 {
+                // Soft-iWARP would give such a read an earlier request's length.
+                let is_read = request.opcode == Opcode::Read.code();
+                request.element_count = (is_read && vendor == Vendor::SoftIwarp).into();
+                request.elements = &NOTHING;
+            } else if inlines_file(request) {
+                if request.elements().iter().all(|it| append_inline(it, inline).is_ok()) {
+                    (element.address, element.length) =
+                        (inline.as_ptr() as u64, inline.len() as u32);
+                    (request.elements, request.element_count) = (element, 1);
+                } else {
+                    request.flags &= !SendFlags::INLINE.bits();
+                }
+            }
         }
     }
 }
