@@ -18,7 +18,7 @@ final class CompletionThread {
   private static final int QUEUE_ENTRIES = 16_000;
 
   /** An adapter pins a queue whole, so there the first is small and each next one twice that. */
-  private static final int FIRST_ENTRIES_ON_ADAPTER = 2_000;
+  private static final int FIRST_ENTRIES_ON_ADAPTER = 4_000;
 
   private final CompletionChannel channel;
 
