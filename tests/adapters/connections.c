@@ -15,6 +15,7 @@ EXPORT int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *address) {
 }
 
 EXPORT int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **taken) {
+  FAIL_IF_PLANNED(-1);
   if (REAL(rdma_get_cm_event)(channel, taken)) return -1;
   struct rdma_cm_event *event = *taken;
   if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED && has_zero_guid(event->id))

@@ -8,7 +8,7 @@ static struct adapter adapters[MOST_ADAPTERS];
 static int adapter_count;
 
 static unsigned condition_named(const char *name) {
-  static const char *const names[] = {"down", "second-port-down", "forbidden", "zero-guid"};
+  static const char *const names[] = {"down", "second-port-down", "forbidden", "zero-guid", "init", "armed"};
   for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++)
     if (!strcmp(names[bit], name)) return 1u << bit;
   undefined(NULL, "STRICT_ADAPTERS has an unknown condition");
@@ -87,9 +87,15 @@ static int query_device_ex(struct ibv_context *context, const struct ibv_query_d
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *into, size_t size) {
   const struct adapter *adapter = adapter_of(context);
   int error = planned_failure("ibv_query_port") ?: adapter->query_port(context, 1, into, size);
+  if (!error && adapter->conditions & INIT) into->state = IBV_PORT_INIT;
+  if (!error && adapter->conditions & ARMED) into->state = IBV_PORT_ARMED;
   if (!error && (port == 2 || adapter->conditions & DOWN)) into->state = IBV_PORT_DOWN;
   if (!error && port == 2) into->gid_tbl_len = 0;
   return error;
+}
+
+static int req_notify_cq(struct ibv_cq *queue, int solicited_only) {
+  return planned_failure("ibv_req_notify_cq") ?: adapter_of(queue->context)->ops.req_notify_cq(queue, solicited_only);
 }
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device) {
@@ -110,5 +116,6 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device) {
   context->ops.post_recv = strict_ops.post_recv;
   context->ops.post_srq_recv = strict_ops.post_srq_recv;
   context->ops.poll_cq = strict_ops.poll_cq;
+  context->ops.req_notify_cq = req_notify_cq;
   return context;
 }

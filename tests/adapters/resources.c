@@ -81,16 +81,6 @@ struct resource *queue_pair_numbered(struct ibv_context *context, uint32_t numbe
 
 struct queue *queue_with(uint32_t serial) { return queues[serial % MOST_QUEUES]; }
 
-EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
-  FAIL_IF_PLANNED(NULL);
-  return REAL(ibv_alloc_pd)(context);
-}
-
-EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {
-  FAIL_IF_PLANNED(NULL);
-  return REAL(ibv_create_comp_channel)(context);
-}
-
 EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *address, size_t length, int access) {
   FAIL_IF_PLANNED(NULL);
   size_t bytes = roundup((uintptr_t)address % PAGE + length, PAGE);

@@ -68,6 +68,8 @@ enum condition {
   SECOND_PORT_DOWN = 1 << 1,
   FORBIDDEN = 1 << 2,
   ZERO_GUID = 1 << 3,
+  INIT = 1 << 4,
+  ARMED = 1 << 5,
 };
 
 struct adapter {

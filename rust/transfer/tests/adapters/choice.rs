@@ -24,6 +24,7 @@ fn at(host: &str, port: u16) -> SocketAddr {
 fn the_default_device_is_the_first_that_can_be_used() {
     let hosts = [
         "rxe1=mlx5,down rxe0=mlx5",
+        "rxe1=mlx5,init rxe2=mlx5,armed rxe0=mlx5",
         "rxe1=mlx5,forbidden rxe0=mlx5",
         "rxe1=efa rxe0=mlx5",
         "rxe1=mlx5,zero-guid rxe0=mlx5",

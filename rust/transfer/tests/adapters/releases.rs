@@ -45,6 +45,9 @@ fn a_queue_pair_that_cannot_be_destroyed_hands_back_memory_only_if_it_has_stoppe
 fn a_call_that_fails_is_named_and_leaves_nothing_pinned() {
     under(&MLX5, || {
         let calls = [
+            (c"ibv_alloc_pd", "create protection domain"),
+            (c"rdma_resolve_addr", "resolve address"),
+            (c"rdma_resolve_route", "resolve route"),
             (c"ibv_create_comp_channel", "create completion channel"),
             (c"ibv_create_cq", "create completion queue"),
             (c"ibv_reg_mr", "register memory"),

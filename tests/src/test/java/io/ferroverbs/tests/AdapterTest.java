@@ -87,6 +87,7 @@ class AdapterTest {
       assertEquals(1, printenv.waitFor(), "the environment was changed");
       String report = new Cli("doctor").finish(0);
       assertMentions("warning  port            rxe1 port 1 is down", report);
+      assertMentions("warning  port            rxe0 port 2 is down", report);
       assertMentions("rxe2 has no reliable connections", report);
       assertMentions("the default device is rxe0", report);
       assertMentions("RoCE v2 on rxe", new Cli("devices --device rxe0").finish(0));
@@ -111,7 +112,7 @@ class AdapterTest {
 
   @Test
   void defaultsWorkOnAConnectXBesideAnUnpluggedPortAndAnEfa() throws Exception {
-    run("rxe2=efa rxe1=mlx5,down rxe0=mlx5 siw0=cxgb4,down", "", OnConnectX.class);
+    run("rxe2=efa rxe1=mlx5,down rxe0=mlx5,second-port-down siw0=cxgb4,down", "", OnConnectX.class);
   }
 
   static final class OnX722 {
