@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use ferroverbs::{Context, ProtectionDomain, settings};
+use ferroverbs::{Context, ProtectionDomain};
 
 use crate::engine::Engine;
 use crate::protocol::{Arrived, Identity, PeerKey, Topic};
@@ -46,10 +46,7 @@ impl Worker {
 
     /// A worker that is set up otherwise.
     pub fn with_options(options: &WorkerOptions) -> Result<Self> {
-        let default_domain = || Context::open_default()?.create_protection_domain();
-        let domain = options.domain.clone().map_or_else(default_domain, Ok)?;
-        let core =
-            Core::new((domain, options.domain.is_some() || settings::device().is_some()), options)?;
+        let core = Core::new(options)?;
         let driven = Arc::clone(&core);
         let drive = move || driven.lock().wait_until(Topic::Closed, None);
         let spawn = || std::thread::Builder::new().name("ferroverbs-worker".into()).spawn(drive);

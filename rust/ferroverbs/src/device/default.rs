@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use super::{Capabilities, Context, PortState, device_names};
-use crate::{Result, settings, shm, tcp};
+use crate::{Result, os, settings, shm, tcp};
 
 impl Context {
     /// Opens the device that the `device` setting names. Otherwise it is the first adapter that opens and
@@ -23,7 +23,7 @@ impl Context {
         }
         // Every Ethernet port has a link-local address, whether it is in use or not.
         let has_address =
-            |adapter: &&Context| adapter.addresses().iter().any(|it| !is_link_local(it));
+            |adapter: &&Context| adapter.addresses().iter().any(|it| !os::is_link_local(it));
         match &usable[..] {
             [only] => Ok(*only),
             [first, ..] => Ok(*usable.iter().find(has_address).unwrap_or(first)),
@@ -37,10 +37,6 @@ impl Context {
             }
         }
     }
-}
-
-fn is_link_local(address: &std::net::SocketAddr) -> bool {
-    matches!(address, std::net::SocketAddr::V6(six) if six.scope_id() != 0)
 }
 
 fn open_usable(name: &str) -> Result<Context, String> {

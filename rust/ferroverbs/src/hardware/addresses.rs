@@ -48,7 +48,7 @@ pub(crate) fn survey() -> String {
 }
 
 fn describe_adapters() -> String {
-    let routable = os::host_addresses().into_iter().filter(|it| !it.is_link_local());
+    let routable = os::host_addresses().into_iter().filter(|it| !os::is_link_local(&it.address));
     let served =
         Vec::from_iter(routable.filter_map(|it| Some((it, owner("bind", it.address).ok()??))));
     let describe = |name: String| {

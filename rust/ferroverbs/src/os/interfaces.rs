@@ -23,15 +23,15 @@ pub(crate) fn host_addresses() -> Vec<HostAddress> {
         }
     };
     let mut all = Vec::from_iter(if_addrs::get_if_addrs().into_iter().flatten().map(describe));
-    all.sort_by_key(|it| (it.address.is_ipv6(), it.is_link_local()));
+    all.sort_by_key(|it| (it.address.is_ipv6(), is_link_local(&it.address)));
     all
 }
 
-impl HostAddress {
-    pub(crate) fn is_link_local(&self) -> bool {
-        matches!(self.address.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local())
-    }
+pub(crate) fn is_link_local(address: &SocketAddr) -> bool {
+    matches!(address.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local())
+}
 
+impl HostAddress {
     /// A link-local address belongs to its own interface alone.
     #[cfg(feature = "hardware")]
     pub(crate) fn shares_subnet(&self, other: IpAddr) -> bool {
@@ -44,6 +44,6 @@ impl HostAddress {
             }
             _ => return false,
         };
-        !self.is_link_local() && common_bits >= self.prefix_len.into()
+        !is_link_local(&self.address) && common_bits >= self.prefix_len.into()
     }
 }

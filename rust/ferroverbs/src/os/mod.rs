@@ -18,7 +18,7 @@ pub(crate) use acceptor::Acceptor;
 pub(crate) use alarm::Alarm;
 pub use ending::unload;
 pub(crate) use ending::{at_exit, close_at_unload};
-pub(crate) use interfaces::host_addresses;
+pub(crate) use interfaces::{host_addresses, is_link_local};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
 pub(crate) use poller::{Poller, Watch};

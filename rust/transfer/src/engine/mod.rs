@@ -14,7 +14,7 @@ use closing::Losses;
 use connections::Connections;
 use device::{Choice, Device};
 use ferroverbs::cm::EventChannel;
-use ferroverbs::{ProtectionDomain, raw};
+use ferroverbs::{Context, raw, settings};
 pub use operations::Work;
 pub(crate) use operations::{Sent, check_writable};
 
@@ -63,13 +63,14 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn new(
-        (domain, is_named): (ProtectionDomain, bool),
         options: &WorkerOptions,
         events: EventChannel,
         descriptor: Arc<OwnedFd>,
     ) -> Result<Self> {
+        let default_domain = || Context::open_default()?.create_protection_domain();
+        let domain = options.domain.clone().map_or_else(default_domain, Ok)?;
         let (device, tools) = Device::new(domain, options, &descriptor)?;
-        let unnamed = || Box::new(WorkerOptions { domain: None, ..options.clone() });
+        let is_named = options.domain.is_some() || settings::device().is_some();
         Ok(Self {
             seats: Vec::new(),
             protocol: Protocol::new(tools.limits.bounds),
@@ -77,7 +78,7 @@ impl Engine {
             batching: Batching::default(),
             connections: Connections::new(events),
             device,
-            choice: if is_named { Choice::Named } else { Choice::Open(unnamed()) },
+            choice: if is_named { Choice::Named } else { Choice::Open(Box::new(options.clone())) },
             descriptor,
             batch: Box::new([Default::default(); BATCH]),
             failed: Vec::new(),

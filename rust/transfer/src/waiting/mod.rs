@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crew::{Alarm, Crew};
 use ferroverbs::cm::EventChannel;
-use ferroverbs::{ProtectionDomain, raw};
+use ferroverbs::raw;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 pub use steps::{NAP, Step, Waiter};
@@ -64,11 +64,7 @@ pub(crate) fn watch(epoll: &OwnedFd, source: impl AsFd) -> Result<()> {
 }
 
 impl Core {
-    /// The domain comes with whether the program has named its device.
-    pub(crate) fn new(
-        domain: (ProtectionDomain, bool),
-        options: &WorkerOptions,
-    ) -> Result<Arc<Self>> {
+    pub(crate) fn new(options: &WorkerOptions) -> Result<Arc<Self>> {
         let new_epoll = || epoll::create(epoll::CreateFlags::CLOEXEC).map_err(creation_failure);
         let (events, rare, descriptor) =
             (EventChannel::new()?, new_epoll()?, Arc::new(new_epoll()?));
@@ -77,7 +73,7 @@ impl Core {
         watch(&rare, &bell)?;
         watch(&rare, &events)?;
         watch(&descriptor, &rare)?;
-        let engine = Engine::new(domain, options, events, Arc::clone(&descriptor))?;
+        let engine = Engine::new(options, events, Arc::clone(&descriptor))?;
         let state = Mutex::new(State {
             engine,
             crew: Crew::default(),

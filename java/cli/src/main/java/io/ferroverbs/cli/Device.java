@@ -91,13 +91,31 @@ record Device(
             device.getMaxRegionSize()));
   }
 
+  boolean hasActivePort() {
+    return ports.stream().anyMatch(Port::isActive);
+  }
+
+  boolean canConnect() {
+    return hasActivePort() && !addresses.isEmpty();
+  }
+
+  /**
+   * Where it tests itself. An embedded device stays on loopback, and opens nothing to the network.
+   */
+  InetAddress ownAddress() throws IOException {
+    if (!embedded && addresses.isEmpty()) {
+      throw new IOException(name + " has no address");
+    }
+    return embedded ? InetAddress.getLoopbackAddress() : InetAddress.getByName(addresses.get(0));
+  }
+
   private static Port port(VerbsContext context, int number) throws IOException {
     PortAttribute port = context.queryPort(number);
     List<Gid> gids = new ArrayList<>();
     for (int index = 0; index < port.getGidTableLength(); index++) {
-      GidEntry entry = context.queryGidEntry(number, index);
-      byte[] gid = entry.getGid();
+      byte[] gid = context.queryGid(number, index);
       if (!Arrays.equals(gid, new byte[gid.length])) {
+        GidEntry entry = context.queryGidEntry(number, index);
         gids.add(
             new Gid(
                 index,

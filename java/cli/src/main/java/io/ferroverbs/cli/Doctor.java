@@ -132,7 +132,6 @@ final class Doctor extends Subcommand {
   }
 
   private boolean checkPorts(Device adapter, List<Finding> idle) {
-    boolean anyActive = adapter.ports().stream().anyMatch(Device.Port::isActive);
     for (Device.Port port : adapter.ports()) {
       String found = adapter.name() + " port " + port.number() + " is " + port.state();
       String remedy =
@@ -146,7 +145,7 @@ final class Doctor extends Subcommand {
         idle.add(Finding.warning("port", found, remedy));
       }
     }
-    if (anyActive && adapter.addresses().isEmpty()) {
+    if (adapter.hasActivePort() && adapter.addresses().isEmpty()) {
       idle.add(
           Finding.warning(
               "address",
@@ -154,7 +153,7 @@ final class Doctor extends Subcommand {
               "Give its interface one with `ip address add`. InfiniBand needs `modprobe"
                   + " ib_ipoib`"));
     }
-    return anyActive && !adapter.addresses().isEmpty();
+    return adapter.canConnect();
   }
 
   private void checkRoute(Address destination) throws IOException {
@@ -192,12 +191,8 @@ final class Doctor extends Subcommand {
     }
   }
 
-  /** Embedded devices stay on loopback, so that the test opens nothing to the network. */
   private void selfTest(Device device) throws IOException, InterruptedException {
-    InetAddress own =
-        device.embedded()
-            ? InetAddress.getLoopbackAddress()
-            : InetAddress.getByName(device.addresses().get(0));
+    InetAddress own = device.ownAddress();
     VerbsContext context = VerbsContext.open(device.name());
     try (Links<PingLink> links = new Links<>(context, PATIENCE, PingLink::new)) {
       RdmaServerEndpoint<PingLink> listener = links.listen(new InetSocketAddress(own, 0));

@@ -1,6 +1,5 @@
 package io.ferroverbs.cli;
 
-import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import io.ferroverbs.Ferroverbs;
 import io.ferroverbs.transfer.Worker;
@@ -65,29 +64,27 @@ final class SelfTest extends TwoEnded {
   @Override
   void runAlone() throws IOException, InterruptedException {
     describeHost();
-    for (VerbsContext device : candidates()) {
-      print(Device.describe(device));
+    for (Device device : candidates()) {
+      print(device);
       check("connection", () -> checkAgainstItself(device));
     }
     conclude();
   }
 
   /** The adapters that can connect, or else the embedded devices. */
-  private List<VerbsContext> candidates() throws IOException {
+  private List<Device> candidates() throws IOException {
     if (namedDevice() != null) {
-      return List.of(namedDevice());
+      return List.of(Device.describe(namedDevice()));
     }
-    List<VerbsContext> adapters = new ArrayList<>();
-    List<VerbsContext> embedded = new ArrayList<>();
+    List<Device> adapters = new ArrayList<>();
+    List<Device> embedded = new ArrayList<>();
     for (String name : deviceNames()) {
       try {
-        VerbsContext context = VerbsContext.open(name);
-        Device device = Device.describe(context);
+        Device device = Device.describe(VerbsContext.open(name));
         if (device.embedded()) {
-          embedded.add(context);
-        } else if (!device.addresses().isEmpty()
-            && device.ports().stream().anyMatch(Device.Port::isActive)) {
-          adapters.add(context);
+          embedded.add(device);
+        } else if (device.canConnect()) {
+          adapters.add(device);
         } else {
           print(
               Finding.warning("device", name + " cannot connect, and is left out", "Run `doctor`"));
@@ -99,14 +96,9 @@ final class SelfTest extends TwoEnded {
     return adapters.isEmpty() ? embedded : adapters;
   }
 
-  /** Embedded devices stay on loopback, so that the test opens nothing to the network. */
-  private String checkAgainstItself(VerbsContext device) throws IOException, InterruptedException {
-    InetAddress own =
-        device.queryDevice().supports(DeviceAttribute.Capability.EMBEDDED)
-            ? InetAddress.getLoopbackAddress()
-            : device.getAddresses().stream()
-                .findFirst()
-                .orElseThrow(() -> new IOException(device + " has no address"));
+  private String checkAgainstItself(Device described) throws IOException, InterruptedException {
+    InetAddress own = described.ownAddress();
+    VerbsContext device = VerbsContext.open(described.name());
     try (Worker server = openWorker(device)) {
       InetSocketAddress address = server.listen(new InetSocketAddress(own, 0));
       // A server that fails also fails its client, which says why.
