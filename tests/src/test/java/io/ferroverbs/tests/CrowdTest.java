@@ -14,15 +14,20 @@ import io.ferroverbs.transfer.Message;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.Request;
 import io.ferroverbs.transfer.Worker;
+import java.lang.reflect.Method;
 import java.net.InetSocketAddress;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 
 /** A worker under very many threads, requests, messages and clients. */
 class CrowdTest {
@@ -35,6 +40,39 @@ class CrowdTest {
   @Tag("new-jdk")
   void soDoVeryManyVirtualOnes(Device device) throws Exception {
     converse(device, virtualThreads(), 5000);
+  }
+
+  /** No public call can be made to meet another thread at this point, so it is called itself. */
+  @Test
+  @Tag("new-jdk")
+  void interruptedVirtualThreadsLeaveTheirCarrierToTheOneThatTheyWaitFor() throws Exception {
+    Method pause =
+        Class.forName("io.ferroverbs.transfer.Waits").getDeclaredMethod("pause", int.class);
+    pause.setAccessible(true);
+    AtomicBoolean hasRun = new AtomicBoolean();
+    AtomicInteger started = new AtomicInteger();
+    Callable<Boolean> waiter =
+        () -> {
+          started.incrementAndGet();
+          Thread.currentThread().interrupt();
+          for (int turn = 0; !hasRun.get(); turn++) {
+            pause.invoke(null, turn);
+          }
+          return Thread.interrupted();
+        };
+    ExecutorService threads = virtualThreads();
+    try {
+      List<Future<Boolean>> waiters =
+          threads.submit(() -> List.of(threads.submit(waiter), threads.submit(waiter))).get();
+      eventually(() -> started.get() == waiters.size());
+      threads.submit(() -> hasRun.set(true)).get(20, TimeUnit.SECONDS);
+      for (Future<Boolean> keptItsInterrupt : waiters) {
+        assertTrue(keptItsInterrupt.get());
+      }
+    } finally {
+      hasRun.set(true);
+      threads.shutdownNow();
+    }
   }
 
   private static void converse(Device device, ExecutorService threads, int count) throws Exception {

@@ -53,10 +53,26 @@ final class Waits {
   static void pause(int turn) {
     if (turn < SPINS) {
       Thread.onSpinWait();
-    } else if (turn < 2 * SPINS || Thread.currentThread().isInterrupted()) {
+    } else if (turn < 2 * SPINS) {
       Thread.yield();
     } else {
-      LockSupport.parkNanos(PAUSE_NANOS);
+      sleepThroughInterrupts();
+    }
+  }
+
+  /**
+   * Virtual threads that only yield take turns among themselves, and keep their carrier from one
+   * that a platform thread has woken. A single park would end at once after an interrupt.
+   */
+  private static void sleepThroughInterrupts() {
+    boolean wasInterrupted = false;
+    long start = System.nanoTime();
+    for (long left = PAUSE_NANOS; left > 0; left = left(PAUSE_NANOS, start)) {
+      wasInterrupted |= Thread.interrupted();
+      LockSupport.parkNanos(left);
+    }
+    if (wasInterrupted) {
+      Thread.currentThread().interrupt();
     }
   }
 
