@@ -23,51 +23,35 @@
 //! Children keep their parents alive, so resources may be dropped in any order. A request owns its
 //! [`Slice`]s until they come back, which is why posting needs no `unsafe`; [`raw`] is the layer below.
 
-#[macro_use]
-mod c_enum;
-
-mod address_handle;
+// Each of these imports only from those after it: cm, verbs, provider, types, os.
 pub mod cm;
-mod completion;
-mod device;
-mod dispatch;
-mod domain;
-mod engine;
-mod error;
-mod fault;
-mod fifo;
-#[cfg(feature = "hardware")]
-mod hardware;
-mod lock;
-mod memory;
 mod os;
-mod portability;
 mod provider;
-mod queue_pair;
-pub mod raw;
-mod resource_id;
-pub mod settings;
-mod shared_receive_queue;
-mod shm;
-mod tcp;
+mod types;
+mod verbs;
 
-pub use address_handle::{AddressHandle, AddressVector, GlobalRoute};
-pub use completion::{
-    Completion, CompletionChannel, CompletionFlags, CompletionOpcode, CompletionQueue,
-    CompletionQueueOptions, Notify, Status,
+pub use provider::registry::device_names;
+pub use types::{
+    Access, AddressVector, AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, CompletionFlags,
+    CompletionOpcode, DeviceAttributes, Error, ErrorKind, Fault, Gid, GidEntry, GidType,
+    GlobalRoute, LinkLayer, Mtu, Notify, Opcode, PagingOperations, PortAttributes, PortState,
+    QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, Refusal, Refused,
+    RemoteAddress, ResourceId, Result, SendFlags, SharedReceiveQueueAttributes, Status, Transport,
+    settings,
 };
-pub use device::{
-    AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, Context, DeviceAttributes, Gid,
-    GidEntry, GidType, LinkLayer, Mtu, PagingOperations, PortAttributes, PortState, Transport,
-    device_names,
+pub use verbs::{
+    AddressHandle, Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context,
+    MemoryRegion, Pages, ProtectionDomain, QueuePair, QueuePairOptions, ReceiveRequest,
+    SendRequest, SharedReceiveQueue, Slice, Slices,
 };
-pub use domain::ProtectionDomain;
-pub use error::{Error, ErrorKind, Result};
-pub use fault::Fault;
-pub use memory::{Access, MemoryRegion, Pages, RemoteAddress, Slice, Slices};
-pub use queue_pair::{
-    Opcode, QueueLimits, QueuePair, QueuePairAttributes, QueuePairOptions, QueuePairState,
-    QueuePairType, ReceiveRequest, Refusal, Refused, SendFlags, SendRequest,
-};
-pub use resource_id::ResourceId;
-pub use shared_receive_queue::{SharedReceiveQueue, SharedReceiveQueueAttributes};
+
+/// Requests and completions in the layout of libibverbs, for bindings and for experts.
+///
+/// They reach an adapter without being copied. See [`QueuePair::post_send_raw`] for the contract.
+pub mod raw {
+    pub use crate::provider::mapped::{is_mapped_file, read_mapped, write_mapped};
+    pub use crate::types::raw::*;
+    pub use crate::verbs::defer;
+    #[doc(hidden)]
+    pub use crate::{os::unload, verbs::EventWatch, verbs::warn_of_private_sink};
+}

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Event;
-use crate::Result;
-use crate::error::During;
 use crate::os::{Mailbox, Signal};
+use crate::types::{During, Result};
 
 /// Delivers the events of connection ids, from every device (`rdma_event_channel`).
 ///
@@ -33,7 +32,7 @@ impl EventChannel {
     ///
     /// Gives `None` after `timeout` or a [`wake`](Self::wake).
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Option<Event>> {
-        self.woken.wait_for(self.as_fd(), timeout, || Ok(self.events.pop()))
+        self.woken.wait_for(self.as_fd(), timeout, || self.events.pop()).during("wait for an event")
     }
 
     /// Ends one wait that is under way, or else the next that would block.

@@ -4,9 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind, Listener};
-use crate::{
-    Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context, Error,
-    ErrorKind, Notify, ProtectionDomain, QueueLimits, QueuePair, QueuePairOptions, Result,
+use crate::types::{Error, ErrorKind, Notify, QueueLimits, Result};
+use crate::verbs::{
+    Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context,
+    ProtectionDomain, QueuePair, QueuePairOptions,
 };
 
 /// How to make a [`Connection`].

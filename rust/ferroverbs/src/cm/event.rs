@@ -4,70 +4,9 @@ use std::net::SocketAddr;
 use std::{fmt, io};
 
 use super::ConnectionId;
-use crate::{Error, ErrorKind, ResourceId, Result};
-
-/// InfiniBand's reason for a rejection when nothing listens on the port.
-pub(crate) const NO_LISTENER: i32 = 8;
-/// InfiniBand's reason for a rejection by the listening program.
-pub(crate) const REJECTED_BY_PEER: i32 = 28;
-
-c_enum! {
-    /// The kind of an [`Event`] (`rdma_cm_event_type`).
-    EventKind {
-        /// The address was resolved.
-        AddressResolved = 0,
-        /// The address could not be resolved.
-        AddressError = 1,
-        /// The route was resolved.
-        RouteResolved = 2,
-        /// The route could not be resolved.
-        RouteError = 3,
-        /// A peer asks to connect.
-        ConnectRequest = 4,
-        /// The connection could not be set up.
-        ConnectError = 6,
-        /// The peer is unreachable.
-        Unreachable = 7,
-        /// The connection was rejected.
-        Rejected = 8,
-        /// The connection is established.
-        Established = 9,
-        /// The connection has ended.
-        Disconnected = 10,
-        /// The device is being removed.
-        DeviceRemoval = 11,
-        /// The interface's hardware address changed.
-        AddressChange = 14,
-    }
-}
-
-/// An event as a device gives it.
-pub(crate) struct Report {
-    pub(crate) kind: EventKind,
-    pub(crate) status: i32,
-    pub(crate) private_data: Vec<u8>,
-    pub(crate) responder_resources: u8,
-    pub(crate) initiator_depth: u8,
-    /// Says more than `status` can.
-    pub(crate) cause: Option<String>,
-}
-
-impl Report {
-    pub(crate) fn new(kind: EventKind, status: i32) -> Self {
-        Self {
-            kind,
-            status,
-            private_data: Vec::new(),
-            responder_resources: 0,
-            initiator_depth: 0,
-            cause: None,
-        }
-    }
-
-    pub(crate) fn failure(kind: EventKind, errno: i32, cause: impl fmt::Display) -> Self {
-        Self { cause: Some(cause.to_string()), ..Self::new(kind, -errno) }
-    }
-}
+use crate::types::{
+    Error, ErrorKind, EventKind, NO_LISTENER, REJECTED_BY_PEER, REMEDY, Report, ResourceId, Result,
+};
 
 /// Something that happened to a connection id (`rdma_cm_event`). `Send` and `Sync`.
 ///
@@ -144,9 +83,7 @@ impl Event {
                     false => error,
                 }
             }
-            (EventKind::AddressError, status) => {
-                error.with_errno(status.abs()).with_remedy(super::choice::REMEDY)
-            }
+            (EventKind::AddressError, status) => error.with_errno(status.abs()).with_remedy(REMEDY),
             (_, status @ ..0) => error.with_errno(-status),
             _ => error,
         }

@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::address::{checked, endpoints};
-use super::choice::Family;
-use super::parameters::Step;
-use super::reporter::{Stage, wrong_stage};
-use super::{ConnectionParameters, EventChannel, Reporter};
-use crate::provider::Connector;
-use crate::{
-    Context, Error, ErrorKind, ProtectionDomain, QueuePair, QueuePairOptions, QueuePairType,
-    ResourceId, Result, settings,
+use super::limits::Step;
+use super::reporter::{Reporter, Stage, wrong_stage};
+use super::{ConnectionParameters, EventChannel};
+use crate::provider::registry::{self, Family};
+use crate::provider::{Connector, Reporter as _};
+use crate::types::{
+    Error, ErrorKind, QueuePairType, ResourceId, Result, checked, endpoints, settings,
 };
+use crate::verbs::{Context, ProtectionDomain, QueuePair, QueuePairOptions};
 
 /// One end of a connection, or a listener (`rdma_cm_id`). No call blocks; outcomes come as events.
 ///
@@ -60,7 +59,7 @@ impl ConnectionId {
 
     pub(super) fn requested(reporter: Arc<Reporter>, connector: Box<dyn Connector>) -> Self {
         let connectors =
-            Vec::from_iter(connector.context().map(|context| (Family::of(context), connector)));
+            Vec::from_iter(connector.device_name().map(|name| (Family::of(&name), connector)));
         Self { reporter, attachment: Mutex::new(Attachment { connectors, ..Default::default() }) }
     }
 
@@ -71,7 +70,7 @@ impl ConnectionId {
 
     /// Its device, once it has bound a specific address, resolved one, or come as a request.
     pub fn context(&self) -> Option<Context> {
-        self.reporter.named.or_else(|| self.attachment.lock().connector()?.context())
+        self.reporter.named.or_else(|| context_of(self.attachment.lock().connector()?))
     }
 
     /// Its own address, with the port that was chosen if it asked for port 0.
@@ -108,7 +107,7 @@ impl ConnectionId {
         let address = checked("bind", address)?;
         let mut attachment = self.attachment.lock();
         self.reporter.advance("bind", &[Stage::New], Stage::Bound, || {
-            let families = Family::for_binding(self.reporter.named, address)?;
+            let families = Family::for_binding(self.reporter.named_device(), address)?;
             let mut bound = self.bind_each(&attachment, &families, address);
             for _ in 1..ATTEMPTS {
                 if address.port() == 0
@@ -138,7 +137,7 @@ impl ConnectionId {
     }
 
     fn new_connector(&self, attachment: &Attachment, family: Family) -> Result<Box<dyn Connector>> {
-        let connector = family.connector(&self.reporter)?;
+        let connector = family.connector(&(Arc::clone(&self.reporter) as _))?;
         attachment.type_of_service.map(|value| connector.set_type_of_service(value)).transpose()?;
         Ok(connector)
     }
@@ -166,7 +165,7 @@ impl ConnectionId {
             if let Some(bound) = attachment.connector() {
                 return bound.resolve_address(None, destination, timeout);
             }
-            let family = Family::for_destination(self.reporter.named, destination)?;
+            let family = Family::for_destination(self.reporter.named_device(), destination)?;
             if !attachment.connectors.is_empty() {
                 attachment.connectors.retain(|(bound, _)| *bound == family);
                 return self.attached(&attachment, VERB)?.resolve_address(
@@ -311,7 +310,7 @@ impl ConnectionId {
         let connector = self.attached(attachment, verb)?;
         Ok((
             connector,
-            connector.context().ok_or_else(|| wrong_stage(verb, self.reporter.stage()))?,
+            context_of(connector).ok_or_else(|| wrong_stage(verb, self.reporter.stage()))?,
         ))
     }
 }
@@ -329,4 +328,14 @@ impl fmt::Debug for ConnectionId {
             .field("peer", &self.peer_address())
             .finish_non_exhaustive()
     }
+}
+
+/// The device that an id which names none would take to reach `destination`. Nothing is sent.
+pub fn device_for(destination: SocketAddr) -> Result<Context> {
+    let (_, destination) = endpoints("resolve address", None, destination)?;
+    Context::open(&settings::device().map_or_else(|| registry::device_for(destination), Ok)?)
+}
+
+fn context_of(connector: &dyn Connector) -> Option<Context> {
+    Context::open(&connector.device_name()?).inspect_err(|error| tracing::warn!("{error}")).ok()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::connection::timed_out;
 use super::{Connection, ConnectionId, ConnectionOptions, Event, EventChannel, EventKind};
-use crate::Result;
+use crate::types::Result;
 
 /// Takes [`Connection`]s on one address. `Send` and `Sync`.
 #[derive(Debug)]

@@ -7,26 +7,18 @@
 //! that is the adapter that serves the address, or else `shm0` if the address is this host's. `tcp0`
 //! is used only when named.
 
-mod address;
 mod channel;
-mod choice;
 mod connection;
 mod event;
 mod id;
+mod limits;
 mod listener;
-mod parameters;
 mod reporter;
 
-pub(crate) use address::{canonical, is_local, with_port};
 pub use channel::EventChannel;
-#[cfg(feature = "hardware")]
-pub(crate) use choice::REMEDY;
-pub use choice::device_for;
-pub(crate) use choice::not_served;
 pub use connection::{Connection, ConnectionOptions};
-pub use event::{Event, EventKind};
-pub(crate) use event::{NO_LISTENER, REJECTED_BY_PEER, Report};
-pub use id::ConnectionId;
+pub use event::Event;
+pub use id::{ConnectionId, device_for};
 pub use listener::Listener;
-pub use parameters::ConnectionParameters;
-pub(crate) use reporter::Reporter;
+
+pub use crate::types::{ConnectionParameters, EventKind};

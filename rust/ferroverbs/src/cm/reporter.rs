@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{ConnectionId, Event, EventKind, Report};
+use super::{ConnectionId, Event};
 use crate::os::Mailbox;
-use crate::provider::Connector;
-use crate::{Context, Error, ErrorKind, ResourceId, Result};
+use crate::provider::{self, Connector};
+use crate::types::{Error, ErrorKind, EventKind, Report, ResourceId, Result};
+use crate::verbs::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -59,10 +60,10 @@ impl Stage {
 }
 
 /// Turns a device's reports into events. Its lock is never held while a device is called.
-pub(crate) struct Reporter {
+pub(super) struct Reporter {
     pub(super) id: ResourceId,
     /// The device that code or a setting named.
-    pub(crate) named: Option<Context>,
+    pub(super) named: Option<Context>,
     state: Mutex<State>,
 }
 
@@ -70,54 +71,15 @@ struct State {
     stage: Stage,
     peer: Option<SocketAddr>,
     events: Arc<Mailbox<Event>>,
+    /// The listener of a request that is yet to be announced.
+    listener: Option<Arc<Reporter>>,
 }
 
 impl Reporter {
     pub(super) fn new(events: &Arc<Mailbox<Event>>, named: Option<Context>) -> Arc<Self> {
-        let state = State { stage: Stage::New, peer: None, events: Arc::clone(events) };
+        let state =
+            State { stage: Stage::New, peer: None, events: Arc::clone(events), listener: None };
         Arc::new(Self { id: ResourceId::next(), named, state: Mutex::new(state) })
-    }
-
-    /// Whether the id may use this device.
-    #[cfg(feature = "hardware")]
-    pub(crate) fn allows(&self, device: Option<&str>) -> bool {
-        self.named.is_none_or(|named| Some(named.name()) == device)
-    }
-
-    /// Returns whether the id was still there to hear it.
-    pub(crate) fn report(&self, report: Report) -> bool {
-        let mut state = self.state.lock();
-        let Some(stage) = state.stage.after(report.kind) else { return false };
-        state.stage = stage;
-        let event = Event { report, id: self.id, listener: None, peer: state.peer, request: None };
-        tracing::debug!("{event}");
-        state.events.push(event);
-        true
-    }
-
-    /// The reporter for a request that has come to this listener.
-    pub(crate) fn for_request(&self, peer: Option<SocketAddr>) -> Arc<Self> {
-        let request = Self::new(&self.state.lock().events, self.named);
-        request.set_peer(peer);
-        request.state.lock().stage = Stage::Requested;
-        request
-    }
-
-    /// Announces a request to this listener, or rejects it if the listener is gone.
-    pub(crate) fn announce(
-        &self,
-        request: Arc<Self>,
-        connector: Box<dyn Connector>,
-        report: Report,
-    ) {
-        let (id, peer) = (request.id, request.peer());
-        let request = Some(ConnectionId::requested(request, connector));
-        let event = Event { report, id, listener: Some(self.id), peer, request };
-        let state = self.state.lock();
-        if state.stage != Stage::Destroyed {
-            tracing::debug!("{event}");
-            state.events.push(event);
-        }
     }
 
     pub(super) fn stage(&self) -> Stage {
@@ -176,6 +138,41 @@ impl Reporter {
 
     fn owns(&self, event: &Event) -> bool {
         event.id == self.id || event.listener == Some(self.id)
+    }
+}
+
+impl provider::Reporter for Reporter {
+    fn named_device(&self) -> Option<&'static str> {
+        self.named.map(|context| context.name())
+    }
+
+    fn report(&self, report: Report) {
+        let mut state = self.state.lock();
+        let Some(stage) = state.stage.after(report.kind) else { return };
+        state.stage = stage;
+        let event = Event { report, id: self.id, listener: None, peer: state.peer, request: None };
+        tracing::debug!("{event}");
+        state.events.push(event);
+    }
+
+    fn for_request(self: Arc<Self>, peer: Option<SocketAddr>) -> Arc<dyn provider::Reporter> {
+        let request = Self::new(&self.state.lock().events, self.named);
+        let mut state = request.state.lock();
+        (state.stage, state.peer, state.listener) = (Stage::Requested, peer, Some(self));
+        drop(state);
+        request
+    }
+
+    fn announce(self: Arc<Self>, connector: Box<dyn Connector>, report: Report) {
+        let Some(listener) = self.state.lock().listener.take() else { return };
+        let (id, peer) = (self.id, self.peer());
+        let request = Some(ConnectionId::requested(self, connector));
+        let event = Event { report, id, listener: Some(listener.id), peer, request };
+        let state = listener.state.lock();
+        if state.stage != Stage::Destroyed {
+            tracing::debug!("{event}");
+            state.events.push(event);
+        }
     }
 }
 

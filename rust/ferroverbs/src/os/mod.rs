@@ -1,10 +1,12 @@
-//! What the devices need from Linux: descriptors to wait on, mappings, and one background thread.
+//! What the devices need from Linux: descriptors to wait on, mappings, locks, and one background thread.
 
 mod acceptor;
 mod alarm;
 mod ending;
+mod fifo;
 mod interfaces;
 mod kernel_copy;
+mod lock;
 mod mailbox;
 mod mapping;
 mod poller;
@@ -18,15 +20,16 @@ pub(crate) use acceptor::Acceptor;
 pub(crate) use alarm::Alarm;
 pub use ending::unload;
 pub(crate) use ending::{at_exit, close_at_unload};
+pub(crate) use fifo::Fifo;
 pub(crate) use interfaces::{host_addresses, is_link_local};
+pub(crate) use lock::{Guard, Lock};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
-pub(crate) use poller::{Poller, Watch};
-pub use reactor::defer;
+pub(crate) use poller::{Dispatcher, Poller, Watch};
 pub(crate) use reactor::{Deadline, Lease, Reactor};
 pub(crate) use route::{is_routed_locally, source_for};
 pub(crate) use signal::{Signal, sleep};
-pub(crate) use socket::{peer_user, unacknowledged_bytes};
+pub(crate) use socket::{has_hung_up, peer_user, unacknowledged_bytes};
 pub(crate) use span::{Source, Span};
 
 /// A number that a peer cannot predict.

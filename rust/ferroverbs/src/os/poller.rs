@@ -14,12 +14,24 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 
 use super::Lease;
 
+/// Who runs a callback.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dispatcher {
+    /// A thread whose job that is.
+    Owner,
+    /// A spinning thread with work of its own, which must wait for no lock. A descriptor that it leaves
+    /// alone stays ready for the owner.
+    Helper,
+}
+
+type Callback = Arc<dyn Fn(Dispatcher) + Send + Sync>;
+
 /// Its own descriptor is readable while any of theirs is ready. Callbacks run with none of its locks
 /// held, may be spurious, and must not block.
 pub(crate) struct Poller {
     epoll: OwnedFd,
     next_token: AtomicU64,
-    callbacks: Mutex<HashMap<u64, Arc<dyn Fn() + Send + Sync>>>,
+    callbacks: Mutex<HashMap<u64, Callback>>,
 }
 
 impl Poller {
@@ -32,7 +44,7 @@ impl Poller {
     pub(crate) fn watch(
         self: &Arc<Self>,
         source: Arc<dyn AsFd + Send + Sync>,
-        callback: impl Fn() + Send + Sync + 'static,
+        callback: impl Fn(Dispatcher) + Send + Sync + 'static,
         _lease: Option<Lease>,
     ) -> io::Result<Watch> {
         let token = self.next_token.fetch_add(1, Ordering::Relaxed);
@@ -43,7 +55,7 @@ impl Poller {
     }
 
     /// Waits for descriptors to be ready, and runs the callbacks of some.
-    pub(crate) fn dispatch(&self, timeout: Option<Duration>) {
+    pub(crate) fn dispatch(&self, by: Dispatcher, timeout: Option<Duration>) {
         // Longer waits need a system call that older kernels lack.
         const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
         let timeout =
@@ -55,7 +67,7 @@ impl Poller {
         for event in events {
             let callback = self.callbacks.lock().get(&{ event.data }.u64()).cloned();
             if let Some(callback) = callback {
-                callback();
+                callback(by);
             }
         }
     }

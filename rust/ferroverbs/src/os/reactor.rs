@@ -12,8 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Poller, Signal, Watch, ending};
-use crate::error::During;
+use super::{Dispatcher, Poller, Signal, Watch, ending};
 
 /// Saves a new thread for a program that soon connects again.
 const LINGER: Duration = Duration::from_millis(100);
@@ -23,7 +22,7 @@ type TimerKey = (Instant, u64);
 
 /// Callbacks run with none of its locks held, may be spurious, and must not block.
 pub(crate) struct Reactor {
-    poller: Arc<Poller>,
+    pub(crate) poller: Arc<Poller>,
     timers_changed: Arc<Signal>,
     _timers_watch: Watch,
     next_token: AtomicU64,
@@ -51,7 +50,7 @@ impl Reactor {
 
     fn new() -> io::Result<Self> {
         let (poller, timers_changed) = (Poller::new()?, Arc::new(Signal::new()?));
-        let _timers_watch = poller.watch(timers_changed.clone(), || {}, None)?;
+        let _timers_watch = poller.watch(timers_changed.clone(), |_| {}, None)?;
         ending::close_at_unload([poller.as_fd(), timers_changed.as_fd()]);
         Ok(Self {
             poller,
@@ -80,7 +79,7 @@ impl Reactor {
         source: Arc<dyn AsFd + Send + Sync>,
         callback: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Watch> {
-        self.poller.watch(source, callback, Some(self.lease()?))
+        self.poller.watch(source, for_owner(callback), Some(self.lease()?))
     }
 
     /// As `watch`, for a descriptor that lasts, and that matters only while somebody holds a lease.
@@ -89,16 +88,16 @@ impl Reactor {
         source: Arc<dyn AsFd + Send + Sync>,
         callback: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Watch> {
-        self.poller.watch(source, callback, None)
+        self.poller.watch(source, for_owner(callback), None)
     }
 
     /// As `watch_passively`, until `callback` fails. A descriptor that has broken
     /// stays ready, and would keep this thread spinning.
     #[cfg(any(test, feature = "hardware"))]
-    pub(crate) fn watch_until_broken(
+    pub(crate) fn watch_until_broken<E: std::fmt::Display>(
         &'static self,
         source: Arc<dyn AsFd + Send + Sync>,
-        callback: impl Fn() -> crate::Result<()> + Send + Sync + 'static,
+        callback: impl Fn() -> Result<(), E> + Send + Sync + 'static,
     ) -> io::Result<()> {
         let shared = Arc::new(Mutex::new(None));
         let (own, mut watch) = (Arc::clone(&shared), shared.lock());
@@ -114,6 +113,16 @@ impl Reactor {
     /// The callback is kept until it is due, so a long delay wants a `deadline`. Neither is a lease.
     pub(crate) fn after(&self, delay: Duration, callback: impl FnOnce() + Send + 'static) {
         self.schedule(delay, Box::new(callback));
+    }
+
+    /// As `after`, and keeps the thread running until then.
+    pub(crate) fn defer(delay: Duration, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        let lease = Self::get()?.lease()?;
+        lease.0.after(delay, move || {
+            job();
+            drop(lease);
+        });
+        Ok(())
     }
 
     /// Calls `callback` after `delay`, unless the result is dropped before.
@@ -139,7 +148,7 @@ impl Reactor {
 
     /// Lets a spinning thread run the callbacks that are ready, as the reactor may have no core.
     pub(crate) fn help(&self) {
-        self.poller.dispatch(Some(Duration::ZERO));
+        self.poller.dispatch(Dispatcher::Helper, Some(Duration::ZERO));
     }
 
     fn run(&self) {
@@ -159,7 +168,7 @@ impl Reactor {
             return false;
         }
         drop(demand);
-        self.poller.dispatch(next_timer.into_iter().chain(patience).min());
+        self.poller.dispatch(Dispatcher::Owner, next_timer.into_iter().chain(patience).min());
         true
     }
 
@@ -178,15 +187,12 @@ impl Reactor {
     }
 }
 
-/// Has the library's background thread run `job` once `delay` has passed, which it counts in whole
-/// milliseconds. The job must not block.
-pub fn defer(delay: Duration, job: impl FnOnce() + Send + 'static) -> crate::Result<()> {
-    let lease = Reactor::get().and_then(Reactor::lease).during("defer a job")?;
-    lease.0.after(delay, move || {
-        job();
-        drop(lease);
-    });
-    Ok(())
+fn for_owner(callback: impl Fn()) -> impl Fn(Dispatcher) {
+    move |by| {
+        if by == Dispatcher::Owner {
+            callback()
+        }
+    }
 }
 
 /// Keeps the thread running.
@@ -222,7 +228,6 @@ mod tests {
     use std::sync::mpsc::{RecvTimeoutError::Disconnected, channel};
 
     use super::*;
-    use crate::Error;
 
     const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -239,7 +244,7 @@ mod tests {
         ready.raise();
         let fail = move || {
             sender.send(()).unwrap();
-            Err(Error::system("read", rustix::io::Errno::IO))
+            Err("broken")
         };
         let _lease = Reactor::get().unwrap().lease().unwrap();
         Reactor::get().unwrap().watch_until_broken(Arc::new(ready), fail).unwrap();

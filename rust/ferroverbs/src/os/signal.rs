@@ -7,9 +7,6 @@ use std::time::{Duration, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 
-use crate::Result;
-use crate::error::During;
-
 /// Readable from `raise` until `clear`.
 #[derive(Debug)]
 pub(crate) struct Signal(OwnedFd);
@@ -34,8 +31,8 @@ impl Signal {
         &self,
         source: BorrowedFd<'_>,
         timeout: Option<Duration>,
-        take: impl FnMut() -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
+        take: impl FnMut() -> Option<T>,
+    ) -> io::Result<Option<T>> {
         self.wait_by(|own, left| sleep([own, source], left).map(|[own, _]| own), timeout, take)
     }
 
@@ -44,17 +41,15 @@ impl Signal {
         &self,
         sleep: impl Fn(BorrowedFd<'_>, Option<Duration>) -> io::Result<bool>,
         timeout: Option<Duration>,
-        mut take: impl FnMut() -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
+        mut take: impl FnMut() -> Option<T>,
+    ) -> io::Result<Option<T>> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         loop {
-            if let Some(item) = take()? {
+            if let Some(item) = take() {
                 return Ok(Some(item));
             }
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if left == Some(Duration::ZERO)
-                || (sleep(self.as_fd(), left).during("wait for an event")? && self.clear())
-            {
+            if left == Some(Duration::ZERO) || (sleep(self.as_fd(), left)? && self.clear()) {
                 return Ok(None);
             }
         }

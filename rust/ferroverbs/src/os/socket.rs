@@ -1,8 +1,9 @@
 //! Questions about a socket that no safe wrapper asks.
 #![allow(unsafe_code)]
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 /// The user at the other end of a Unix socket.
 ///
@@ -23,4 +24,9 @@ pub(crate) fn unacknowledged_bytes(socket: BorrowedFd<'_>) -> io::Result<u64> {
     // SAFETY: this request writes one `int`.
     let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
     if result == 0 { Ok(bytes as u64) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Whether the peer has closed its sending half, even if bytes of its own still wait.
+pub(crate) fn has_hung_up(socket: &impl AsFd) -> bool {
+    poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
 }

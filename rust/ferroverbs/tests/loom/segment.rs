@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use loom::sync::atomic::AtomicU64;
 
-use crate::engine::{Bytes, Span};
+use crate::os::{Bytes, Span};
 
 pub(crate) const SLOTS: usize = 2;
 pub(crate) const SLOT_PAYLOAD: usize = 32;

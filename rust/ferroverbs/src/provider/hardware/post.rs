@@ -1,0 +1,214 @@
+//! Posting on an adapter. A list goes to the driver as it is, unless a driver could get it wrong.
+
+use std::ffi::c_int;
+use std::ptr::{from_ref, null, null_mut};
+
+use rdma_sys as sys;
+use smallvec::SmallVec;
+
+use super::queue_pair::QueuePair;
+use super::vendor::Vendor;
+use crate::provider::Post;
+use crate::provider::mapped::{any_mapped_file, append_inline, inline_span};
+use crate::types::raw::{self, Element, Linked, Stopped};
+use crate::types::{Opcode, QueuePairState, Refusal, SendFlags};
+
+/// Where an empty list points, since several drivers read its first element all the same.
+static NOTHING: Element = Element { address: 0, length: 0, key: 0 };
+
+/// # Safety
+/// The list from `first` on is valid.
+#[cold]
+unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stopped {
+    // SAFETY: the caller's promise.
+    let index = unsafe { first.list() }.position(|it| std::ptr::eq(it, refused)).unwrap_or(0);
+    let reason = match errno.abs() {
+        0 | libc::ENOMEM | libc::ENOSPC => Refusal::QueueFull,
+        libc::EOPNOTSUPP => Refusal::Unsupported,
+        libc::ENOTCONN => Refusal::WrongState,
+        errno => {
+            let cause = std::io::Error::from_raw_os_error(errno);
+            tracing::debug!("the driver refused a request: {cause}");
+            Refusal::Driver
+        }
+    };
+    Stopped { index, reason }
+}
+
+impl Post<raw::SendRequest> for QueuePair {
+    #[inline(always)]
+    unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+        self.require(QueuePairState::ReadyToSend)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let has_empty = first.list().any(|it| it.element_count == 0);
+            match has_empty || any_mapped_file() || self.vendor == Vendor::Chelsio {
+                true => self.post_with_care(first),
+                false => self.post_sends(first),
+            }
+        }
+    }
+}
+
+impl QueuePair {
+    /// # Safety
+    /// As `post`.
+    #[inline(always)]
+    unsafe fn post_sends(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+        let mut refused = null_mut();
+        // SAFETY: the caller promises a valid list, which has the C layout and is only read.
+        unsafe {
+            let list = from_ref(first).cast_mut().cast();
+            let errno = sys::ibv_post_send(self.native.get(), list, &mut refused);
+            // The software drivers return the result of their doorbell in place of the post's. But a
+            // queue pair that is not connected will never start what it took.
+            match refused.is_null() && (errno == 0 || errno.abs() != libc::ENOTCONN) {
+                true => Ok(()),
+                false => Err(self.explain(stopped(first, refused.cast(), errno))),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As `post`.
+    #[inline(never)]
+    unsafe fn post_with_care(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+        // SAFETY: the caller's promise. Each copy outlasts the post, which is all that inline data needs.
+        unsafe {
+            let needs_copy = |it: &raw::SendRequest| it.element_count == 0 || inlines_file(it);
+            let is_fused = self.vendor == Vendor::Chelsio && would_lose_flags(first);
+            if !is_fused && !first.list().any(needs_copy) {
+                return self.post_sends(first);
+            }
+            let mut copies = SmallVec::<[SendCopy; 2]>::from_iter(first.list().map(SendCopy::of));
+            let mut next = null();
+            for copy in copies.iter_mut().rev() {
+                copy.mend(self.vendor);
+                (copy.request.next, next) =
+                    (if is_fused { null() } else { next }, &raw const copy.request);
+            }
+            let lists = if is_fused { &copies[..] } else { &copies[..1] };
+            lists.iter().enumerate().try_for_each(|(before, list)| {
+                self.post_sends(&list.request)
+                    .map_err(|it| Stopped { index: before + it.index, ..it })
+            })
+        }
+    }
+}
+
+/// What a driver gets in place of a request. Once mended, it points into itself and must not move.
+struct SendCopy {
+    request: raw::SendRequest,
+    inline: Vec<u8>,
+    element: Element,
+}
+
+impl SendCopy {
+    fn of(posted: &raw::SendRequest) -> Self {
+        Self { request: posted.alone(), inline: Vec::new(), element: NOTHING }
+    }
+
+    /// # Safety
+    /// The request is valid.
+    unsafe fn mend(&mut self, vendor: Vendor) {
+        let Self { request, inline, element } = self;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if request.element_count == 0 {
+                // Soft-iWARP would give such a read an earlier request's length.
+                let is_read = request.opcode == Opcode::Read.code();
+                request.element_count = (is_read && vendor == Vendor::SoftIwarp).into();
+                request.elements = &NOTHING;
+            } else if inlines_file(request) {
+                if request.elements().iter().all(|it| append_inline(it, inline).is_ok()) {
+                    (element.address, element.length) =
+                        (inline.as_ptr() as u64, inline.len() as u32);
+                    (request.elements, request.element_count) = (element, 1);
+                } else {
+                    request.flags &= !SendFlags::INLINE.bits();
+                }
+            }
+        }
+    }
+}
+
+/// A driver copies inline data with the CPU, which a truncated file would kill. So it gets a copy or,
+/// if none can be made, a request for the pages that the adapter has pinned.
+///
+/// # Safety
+/// The request is valid.
+unsafe fn inlines_file(request: &raw::SendRequest) -> bool {
+    request.flags & SendFlags::INLINE.bits() != 0
+        && any_mapped_file()
+        // SAFETY: the caller's promise.
+        && unsafe { request.elements().iter().any(|it| inline_span(it).is_none()) }
+}
+
+/// Chelsio's driver fuses a list of just a write and a send of 16 bytes, and forgets their flags.
+///
+/// # Safety
+/// The list is valid.
+unsafe fn would_lose_flags(write: &raw::SendRequest) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { write.next.as_ref() }.is_some_and(|send| {
+        (write.opcode, send.opcode) == (Opcode::Write.code(), Opcode::Send.code())
+            && send.next.is_null()
+            && (write.flags | send.flags) & !SendFlags::SIGNALED.bits() != 0
+            // SAFETY: as above.
+            && matches!(unsafe { send.elements() }, [Element { length: 16, .. }, ..])
+    })
+}
+
+impl Post<raw::ReceiveRequest> for QueuePair {
+    #[inline]
+    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
+        self.require(QueuePairState::Init)?;
+        // SAFETY: as for sends.
+        let posted = unsafe {
+            post_receives(self.vendor, first, |list, refused| {
+                sys::ibv_post_recv(self.native.get(), list, refused)
+            })
+        };
+        posted.map_err(|stopped| self.explain(stopped))
+    }
+}
+
+/// Leaves out empty elements, which `mlx5` takes for 2 GiB in a shared queue.
+///
+/// # Safety
+/// The list is valid, and `post` is one of the verbs that post receives.
+#[inline]
+pub(super) unsafe fn post_receives(
+    vendor: Vendor,
+    first: &raw::ReceiveRequest,
+    post: impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
+) -> Result<(), Stopped> {
+    let post_list = |list: &raw::ReceiveRequest| {
+        let mut refused = null_mut();
+        match post(from_ref(list).cast_mut().cast(), &mut refused) {
+            0 if refused.is_null() => Ok(()),
+            // SAFETY: the list is the caller's, or a lone copy from it.
+            errno => Err(unsafe { stopped(list, refused.cast(), errno) }),
+        }
+    };
+    let is_filled = |it: &Element| it.length > 0;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if first.list().all(|it| it.element_count > 0 && it.elements().iter().all(is_filled)) {
+            return post_list(first);
+        }
+        first.list().enumerate().try_for_each(|(index, posted)| {
+            let filled = posted.elements().iter().copied().filter(is_filled);
+            let mut elements = SmallVec::<[Element; 4]>::from_iter(filled);
+            // Soft-iWARP refuses a receive with no element, but takes one with an empty element.
+            let element_count = (elements.len() as u32).max((vendor == Vendor::SoftIwarp).into());
+            elements.push(NOTHING);
+            let request = raw::ReceiveRequest {
+                elements: elements.as_ptr(),
+                element_count,
+                ..posted.alone()
+            };
+            post_list(&request).map_err(|stop| Stopped { index, ..stop })
+        })
+    }
+}

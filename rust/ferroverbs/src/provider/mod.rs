@@ -1,0 +1,209 @@
+//! The interface between the public types and a device.
+//!
+//! The public types check arguments, and keep each parent alive for longer than its children, so a
+//! provider does neither. It releases a resource when that is dropped.
+#![allow(unsafe_code)]
+
+#[cfg(feature = "hardware")]
+mod hardware;
+pub(crate) mod mapped;
+pub(crate) mod registry;
+mod software;
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::os::{self, Lease};
+use crate::types::raw::{self, Stopped};
+use crate::types::{
+    Access, AddressVector, AsyncEvents, ConnectionParameters, DeviceAttributes, Fault, Gid,
+    GidType, Memory, Notify, PortAttributes, QueueLimits, QueuePairAttributes, QueuePairType,
+    Report, ResourceId, Result, SharedReceiveQueueAttributes,
+};
+
+pub(crate) trait Device: Send + Sync {
+    fn attributes(&self) -> &DeviceAttributes;
+    fn events(&self) -> &AsyncEvents;
+    fn query_port(&self, port: u8) -> Result<PortAttributes>;
+    fn query_gid(&self, port: u8, index: u32) -> Result<Gid>;
+    fn create_domain(&self) -> Result<Box<dyn Domain>>;
+    fn create_channel(&self) -> Result<Box<dyn Channel>>;
+    fn create_completion_queue(
+        &self,
+        id: ResourceId,
+        capacity: u32,
+        channel: Option<&dyn Channel>,
+        vector: u32,
+    ) -> Result<Box<dyn CompletionQueue>>;
+
+    /// The type and the interface of a GID.
+    fn describe_gid(&self, _port: u8, _index: u32) -> (Option<GidType>, Option<String>) {
+        (None, None)
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        os::host_addresses().iter().map(|it| it.address).collect()
+    }
+
+    /// Has its asynchronous events come while the result lasts, even with no resource open.
+    fn watch_events(&self) -> Result<Option<Lease>> {
+        Ok(None)
+    }
+
+    /// Whether peers can map allocated memory, which then needs a file behind it.
+    fn shares_memory(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) trait Domain: Any + Send + Sync {
+    /// # Safety
+    /// `memory` stays valid for `access`, and its file open, until the result is deregistered.
+    unsafe fn register(&self, memory: &Memory, access: Access) -> Result<Box<dyn Region>>;
+    fn create_queue_pair(&self, plan: &QueuePairPlan<'_>) -> Result<Box<dyn QueuePair>>;
+    fn create_shared_queue(
+        &self,
+        id: ResourceId,
+        depth: u32,
+        elements: u32,
+    ) -> Result<Box<dyn SharedQueue>>;
+    fn create_address_handle(&self, address: &AddressVector) -> Result<Box<dyn AddressHandle>>;
+
+    /// Returns whether the device can do that.
+    fn inject(&self, _: Fault) -> bool {
+        false
+    }
+}
+
+pub(crate) trait Region: Send + Sync {
+    /// The local key and the remote key.
+    fn keys(&self) -> (u32, u32);
+
+    /// Unless this fails, the device no longer touches the memory.
+    fn deregister(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) trait AddressHandle: Send + Sync {
+    fn as_raw(&self) -> *mut c_void;
+}
+
+pub(crate) trait Channel: Any + Send + Sync {
+    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// Takes and acknowledges one notification, without waiting.
+    fn take(&self) -> Result<Option<ResourceId>>;
+
+    /// As [`crate::CompletionChannel::sleep`].
+    fn sleep(&self, other: BorrowedFd<'_>, timeout: Option<Duration>) -> std::io::Result<bool> {
+        os::sleep([other, self.descriptor()], timeout).map(|[is_other, _]| is_other)
+    }
+}
+
+pub(crate) trait CompletionQueue: Any + Send + Sync {
+    fn capacity(&self) -> u32;
+    /// Fills the front of `into`, and returns how many it filled.
+    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize>;
+    fn arm(&self, when: Notify) -> Result<()>;
+
+    fn never_yield(&self) {}
+}
+
+/// Takes lists of one kind of request.
+pub(crate) trait Post<Request> {
+    /// # Safety
+    /// As [`crate::QueuePair::post_send_raw`], and every request is within the queue's limits.
+    unsafe fn post(&self, first: &Request) -> Result<(), Stopped>;
+}
+
+/// Once it is dropped, the device no longer touches the memory of its requests.
+pub(crate) trait QueuePair:
+    Post<raw::SendRequest> + Post<raw::ReceiveRequest> + Any + Send + Sync
+{
+    fn number(&self) -> u32;
+    /// What was granted, which may be more than was asked for.
+    fn limits(&self) -> QueueLimits;
+    fn modify(&self, change: &QueuePairAttributes) -> Result<()>;
+    fn query(&self) -> Result<QueuePairAttributes>;
+
+    /// Whether a request can complete before an earlier read, unless it is fenced.
+    fn passes_reads(&self) -> bool {
+        false
+    }
+
+    /// As dropping it, and returns whether the device has let go.
+    fn destroy(self: Box<Self>) -> bool {
+        true
+    }
+}
+
+pub(crate) trait SharedQueue: Post<raw::ReceiveRequest> + Any + Send + Sync {
+    fn query(&self) -> Result<SharedReceiveQueueAttributes>;
+    fn set_limit(&self, limit: u32) -> Result<()>;
+}
+
+/// A queue pair to be made, from parts that all belong to one device.
+pub(crate) struct QueuePairPlan<'a> {
+    pub(crate) id: ResourceId,
+    #[cfg_attr(
+        not(feature = "hardware"),
+        expect(dead_code, reason = "embedded devices have only RC")
+    )]
+    pub(crate) kind: QueuePairType,
+    pub(crate) limits: QueueLimits,
+    /// How few inline bytes will do, if the driver refuses those of `limits`.
+    #[cfg_attr(not(feature = "hardware"), expect(dead_code, reason = "only drivers hide a limit"))]
+    pub(crate) least_inline_bytes: u32,
+    #[cfg_attr(not(feature = "hardware"), expect(dead_code, reason = "only `mlx5` does that"))]
+    pub(crate) may_copy_in_polls: bool,
+    pub(crate) signal_all: bool,
+    pub(crate) send_queue: &'a dyn CompletionQueue,
+    pub(crate) receive_queue: &'a dyn CompletionQueue,
+    pub(crate) shared_queue: Option<&'a dyn SharedQueue>,
+}
+
+/// A connection id on one kind of device. It reports through the `Reporter` that it was made with,
+/// and is called only in an order that the id's state allows. Dropping it ends its connection.
+pub(crate) trait Connector: Send + Sync {
+    fn device_name(&self) -> Option<String>;
+    fn local_address(&self) -> Option<SocketAddr>;
+    fn bind(&self, address: SocketAddr) -> Result<()>;
+    fn listen(&self, backlog: u32) -> Result<()>;
+    fn resolve_address(
+        &self,
+        source: Option<SocketAddr>,
+        destination: SocketAddr,
+        timeout: Duration,
+    ) -> Result<()>;
+    fn resolve_route(&self, timeout: Duration) -> Result<()>;
+    fn set_type_of_service(&self, value: u8) -> Result<()>;
+    fn create_queue_pair(
+        &self,
+        domain: &dyn Domain,
+        plan: &QueuePairPlan<'_>,
+    ) -> Result<Box<dyn QueuePair>>;
+    fn connect(&self, parameters: &ConnectionParameters) -> Result<()>;
+    fn accept(&self, parameters: &ConnectionParameters) -> Result<()>;
+    fn reject(&self, private_data: &[u8]) -> Result<()>;
+    fn disconnect(&self) -> Result<()>;
+}
+
+/// Turns what a connector reports into the events of its id.
+pub(crate) trait Reporter: Send + Sync {
+    /// The device that code or a setting has confined the id to.
+    fn named_device(&self) -> Option<&'static str>;
+    fn report(&self, report: Report);
+    /// The reporter for a request that has come to this listener.
+    fn for_request(self: Arc<Self>, peer: Option<SocketAddr>) -> Arc<dyn Reporter>;
+    /// Gives a request to its listener. If that is gone, the connector is dropped.
+    fn announce(self: Arc<Self>, connector: Box<dyn Connector>, report: Report);
+}
+
+/// Recovers a provider's own type from a part that the public layer has matched to its device.
+pub(crate) fn own<T: Any>(part: &dyn Any) -> &T {
+    part.downcast_ref().expect("the parts were checked to share a device")
+}

@@ -1,0 +1,301 @@
+//! Completion queues. Polling a queue drives its connections.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
+
+use super::channel::Channel;
+use super::driver::{Event, List};
+use super::finished::PollBuffer;
+use super::takeover::Takeover;
+use super::yield_policy::YieldPolicy;
+use super::{Medium, QueuePair};
+use crate::os::{Lock, Reactor};
+use crate::provider;
+use crate::types::{AsyncEventKind, AsyncEvents, Error, Notify, ResourceId, Result, Status, raw};
+
+/// How many polls pass between looks for parked connections, when none is active and when some are.
+const LOOK_WHEN_IDLE: u32 = 64;
+const LOOK_WHEN_ACTIVE: u32 = 1024;
+/// How many polls pass between looks at whether a takeover round is due.
+const POLLS_PER_CLOCK_READ: u32 = 128;
+/// How many fruitless polls park one of several active connections: while the medium can scan them all
+/// cheaply, and once there are more than that.
+const IDLE_AMONG_FEW: u32 = 4096;
+const IDLE_AMONG_MANY: u32 = 8;
+
+pub(super) struct CompletionQueue {
+    entries: Lock<Entries>,
+    /// Mirrors whether a poll would find anything, so that an empty one takes no lock for it.
+    filled: AtomicBool,
+    /// Mirrors `Entries::armed`.
+    armed: AtomicBool,
+    /// How many completions have been taken.
+    polled: AtomicU64,
+    scan: Lock<Scan>,
+    /// Connections that have come to life, for the next poll to take on.
+    offered: Lock<Vec<Active>>,
+    any_offered: AtomicBool,
+    members: AtomicUsize,
+    capacity: u32,
+    medium: &'static Medium,
+    id: ResourceId,
+    pub(super) channel: Option<Arc<Channel>>,
+    events: Arc<AsyncEvents>,
+    reactor: &'static Reactor,
+}
+
+#[derive(Default)]
+struct Entries {
+    waiting: VecDeque<raw::Completion>,
+    pushed: u64,
+    armed: Option<Notify>,
+    overflowed: bool,
+}
+
+/// The connections that each poll drives.
+#[derive(Default)]
+struct Scan {
+    active: Vec<Active>,
+    polls: u32,
+    yield_policy: YieldPolicy,
+    never_yields: bool,
+}
+
+struct Active {
+    queue_pair: Arc<QueuePair>,
+    /// Which of the queue pair's lists this is.
+    list: List,
+    idle_polls: u32,
+}
+
+impl CompletionQueue {
+    /// Takes completions, each with whether it is solicited. Returns the first one's position, which
+    /// `polled` passes once it is taken.
+    #[inline]
+    pub(super) fn push(&self, completions: impl Iterator<Item = (raw::Completion, bool)>) -> u64 {
+        let mut entries = self.entries.lock();
+        let (position, mut urgent) = (entries.pushed, false);
+        for (completion, solicited) in completions {
+            entries.pushed += 1;
+            urgent |= solicited || completion.status != Status::Success.code();
+            if entries.waiting.len() < self.capacity as usize && !entries.overflowed {
+                entries.waiting.push_back(completion);
+            } else if !std::mem::replace(&mut entries.overflowed, true) {
+                // Whoever has the event must find the poll failing.
+                self.filled.store(true, Ordering::Release);
+                self.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
+            }
+        }
+        if entries.waiting.len() > self.capacity as usize / 2 {
+            warn_of_full_queue(self.capacity / 2);
+        }
+        self.filled.store(true, Ordering::Release);
+        urgent |= entries.overflowed;
+        if entries.armed.take_if(|armed| urgent || *armed == Notify::Next).is_some() {
+            self.armed.store(false, Ordering::Relaxed);
+            if let Some(channel) = &self.channel {
+                channel.notifications.push(self.id);
+            }
+        }
+        position
+    }
+
+    /// Whether a new completion would neither pass another nor be announced.
+    #[inline]
+    pub(super) fn can_be_bypassed(&self) -> bool {
+        !self.filled.load(Ordering::Relaxed) && !self.is_armed()
+    }
+
+    #[inline]
+    pub(super) fn polled(&self) -> u64 {
+        self.polled.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(super) fn is_armed(&self) -> bool {
+        self.armed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn join(&self) {
+        self.members.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn leave(&self, queue_pair: &Arc<QueuePair>) {
+        self.members.fetch_sub(1, Ordering::Relaxed);
+        let mut scan = self.scan.lock();
+        self.take_offers(&mut scan);
+        scan.active.retain(|active| !Arc::ptr_eq(&active.queue_pair, queue_pair));
+    }
+
+    pub(super) fn offer(&self, queue_pair: Arc<QueuePair>, list: List) {
+        let mut offered = self.offered.lock();
+        offered.push(Active { queue_pair, list, idle_polls: 0 });
+        self.any_offered.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn take_offers(&self, scan: &mut Scan) {
+        if self.any_offered.load(Ordering::Relaxed) {
+            let mut offered = self.offered.lock();
+            self.any_offered.store(false, Ordering::Relaxed);
+            scan.active.append(&mut offered);
+        }
+    }
+
+    #[inline]
+    fn drive(&self, buffer: &mut PollBuffer<'_>) {
+        let Some(mut scan) = self.scan.try_lock() else { return };
+        self.take_offers(&mut scan);
+        let mut index = 0;
+        loop {
+            let patience = match scan.active.len() {
+                1 => u32::MAX,
+                count if count <= self.medium.most_scanned => IDLE_AMONG_FEW,
+                _ => IDLE_AMONG_MANY,
+            };
+            let Some(Active { queue_pair, list, idle_polls }) = scan.active.get_mut(index) else {
+                break;
+            };
+            if queue_pair.poll(*list, idle_polls, patience, buffer) {
+                index += 1;
+            } else {
+                scan.active.swap_remove(index);
+            }
+        }
+
+        scan.polls = scan.polls.wrapping_add(1);
+        let empty = buffer.filled == 0 && !self.filled.load(Ordering::Relaxed);
+        let interval = if scan.active.is_empty() { LOOK_WHEN_IDLE } else { LOOK_WHEN_ACTIVE };
+        let look = scan.polls & (interval - 1) == 0
+            && self.members.load(Ordering::Relaxed) > scan.active.len();
+        let yield_core = !scan.never_yields
+            && scan.yield_policy.is_due(empty, index.max(1), self.medium.polls_per_yield);
+        let reads_clock = scan.polls.is_multiple_of(POLLS_PER_CLOCK_READ);
+        drop(scan);
+        if reads_clock {
+            Takeover::get().run_if_due();
+        }
+        if look {
+            self.reactor.help();
+        }
+        if yield_core {
+            self.yield_core();
+        }
+    }
+
+    #[cold]
+    fn yield_core(&self) {
+        let was_needed = YieldPolicy::yield_core();
+        self.scan.try_lock().iter_mut().for_each(|scan| scan.yield_policy.learn(was_needed));
+    }
+
+    #[inline]
+    fn pop(&self, buffer: &mut PollBuffer<'_>) -> Result<()> {
+        if self.filled.load(Ordering::Acquire) { self.pop_some(buffer) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn pop_some(&self, PollBuffer { into, filled, .. }: &mut PollBuffer<'_>) -> Result<()> {
+        let mut entries = self.entries.lock();
+        if entries.overflowed && entries.waiting.is_empty() && *filled == 0 {
+            return Err(Error::overflow(self.capacity));
+        }
+        let count = (into.len() - *filled).min(entries.waiting.len());
+        into[*filled..][..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
+        *filled += count;
+        self.polled.store(self.polled.load(Ordering::Relaxed) + count as u64, Ordering::Release);
+        self.filled.store(!entries.waiting.is_empty() || entries.overflowed, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+/// The owner of a completion queue.
+pub(super) struct Handle(pub(super) Arc<CompletionQueue>);
+
+impl Handle {
+    pub(super) fn new(
+        id: ResourceId,
+        medium: &'static Medium,
+        requested: u32,
+        channel: Option<Arc<Channel>>,
+        events: &Arc<AsyncEvents>,
+        reactor: &'static Reactor,
+    ) -> Self {
+        Self(Arc::new(CompletionQueue {
+            entries: Lock::default(),
+            filled: AtomicBool::new(false),
+            armed: AtomicBool::new(false),
+            polled: AtomicU64::new(0),
+            scan: Lock::default(),
+            offered: Lock::default(),
+            any_offered: AtomicBool::new(false),
+            members: AtomicUsize::new(0),
+            // One poll can complete both work queues at once, where an adapter's poller would have
+            // been draining the queue meanwhile.
+            capacity: requested * 2,
+            medium,
+            id,
+            channel,
+            events: Arc::clone(events),
+            reactor,
+        }))
+    }
+}
+
+impl provider::CompletionQueue for Handle {
+    fn capacity(&self) -> u32 {
+        self.0.capacity
+    }
+
+    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
+        let queue = &*self.0;
+        let mut buffer = PollBuffer { queue, into, filled: 0 };
+        // A backlog goes first, or a fast sender would keep every completion from going straight here.
+        queue.pop(&mut buffer)?;
+        if buffer.filled == 0 || buffer.filled < buffer.into.len() {
+            queue.drive(&mut buffer);
+            queue.pop(&mut buffer)?;
+        }
+        Ok(buffer.filled)
+    }
+
+    fn arm(&self, when: Notify) -> Result<()> {
+        let queue = &*self.0;
+        let mut entries = queue.entries.lock();
+        // As on an adapter, the wider of two requests holds.
+        entries.armed = entries.armed.filter(|armed| *armed == Notify::Next).or(Some(when));
+        queue.armed.store(true, Ordering::Relaxed);
+        drop(entries);
+
+        let mut scan = queue.scan.lock();
+        queue.take_offers(&mut scan);
+        for Active { queue_pair, list, .. } in scan.active.drain(..) {
+            queue_pair.handle(&mut queue_pair.lock(), Event::Dropped(list));
+        }
+        Ok(())
+    }
+
+    fn never_yield(&self) {
+        self.0.scan.lock().never_yields = true;
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Some(channel) = &self.0.channel {
+            channel.notifications.extract(|id| *id == self.0.id);
+        }
+    }
+}
+
+#[cold]
+fn warn_of_full_queue(asked: u32) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| {
+        tracing::warn!(
+            "a completion queue holds more than the {asked} entries that were asked for, and on an adapter \
+             could have overflowed. Give it room for every request that can be outstanding"
+        )
+    });
+}

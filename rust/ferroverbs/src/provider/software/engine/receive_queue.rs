@@ -1,0 +1,125 @@
+//! The receive queue: posted buffers, and the one that is being filled.
+
+use std::sync::{Arc, Weak};
+
+use super::QueuePair;
+use super::finished::{Origin, Outcome};
+use super::shared_queue::SharedQueue;
+use crate::os::Fifo;
+use crate::types::raw::Element;
+use crate::types::{CompletionOpcode, Status};
+
+#[derive(Default)]
+pub(super) struct Receive {
+    id: u64,
+    /// Nearly every receive has one element. Otherwise they are in `list`.
+    only: Option<Element>,
+    list: Vec<Element>,
+}
+
+impl Receive {
+    #[inline]
+    pub(super) fn set(&mut self, id: u64, elements: &[Element]) {
+        self.id = id;
+        if let [only] = *elements {
+            self.only = Some(only);
+        } else {
+            self.only = None;
+            elements.clone_into(&mut self.list);
+        }
+    }
+
+    #[inline]
+    pub(super) fn copy_to(&self, other: &mut Self) {
+        other.set(self.id, self.elements());
+    }
+
+    #[inline]
+    fn elements(&self) -> &[Element] {
+        self.only.as_ref().map_or(&self.list, std::slice::from_ref)
+    }
+}
+
+pub(crate) struct ReceiveQueue {
+    /// With a shared queue, this holds only the one that was taken from there.
+    posted: Fifo<Receive>,
+    shared: Option<(Arc<SharedQueue>, Weak<QueuePair>)>,
+    /// Whether the first is being filled.
+    is_claimed: bool,
+    /// Whether the last claim found none.
+    pub(super) starved: bool,
+}
+
+impl ReceiveQueue {
+    pub(super) fn new(shared: Option<(Arc<SharedQueue>, Weak<QueuePair>)>) -> Self {
+        Self { posted: Fifo::default(), shared, is_claimed: false, starved: false }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, id: u64, elements: &[Element]) {
+        self.posted.push().set(id, elements);
+    }
+
+    /// Makes sure that a receive is being filled, if any is posted. If none is, the link is driven
+    /// again once there is.
+    #[inline]
+    pub(crate) fn claim(&mut self) -> bool {
+        if self.posted.is_empty() {
+            self.take_shared();
+        }
+        self.starved = !self.claim_own();
+        self.is_claimed
+    }
+
+    #[inline(never)]
+    fn take_shared(&mut self) {
+        if let Some((shared, queue_pair)) = &self.shared {
+            shared.take(&mut self.posted, queue_pair);
+        }
+    }
+
+    #[inline]
+    pub(super) fn claim_own(&mut self) -> bool {
+        self.is_claimed = !self.posted.is_empty();
+        self.is_claimed
+    }
+
+    /// The claimed receive's memory.
+    #[inline]
+    pub(crate) fn elements(&self) -> &[Element] {
+        self.posted.front().map_or(&[], Receive::elements)
+    }
+
+    /// How many bytes the claimed receive holds.
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        match self.elements() {
+            [one] => one.length as usize,
+            elements => elements.iter().map(|element| element.length as usize).sum(),
+        }
+    }
+
+    /// Ends the claimed receive, if there is one, as if it had got nothing.
+    #[inline(always)]
+    pub(super) fn finish(&mut self, status: Status) -> Option<Outcome> {
+        let receive = std::mem::take(&mut self.is_claimed).then(|| self.posted.pop())??;
+        Some(Outcome {
+            id: receive.id,
+            status: status.code() as u8,
+            opcode: CompletionOpcode::Receive.code() as u8,
+            origin: Origin::Receives,
+            solicited: false,
+            byte_len: 0,
+            immediate: None,
+            places: (!self.is_shared()).into(),
+        })
+    }
+
+    pub(super) fn reset(&mut self) {
+        *self = Self::new(self.shared.take());
+    }
+}

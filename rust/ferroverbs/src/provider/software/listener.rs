@@ -1,0 +1,140 @@
+//! Accepts sockets, and hands each on once its request has come.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::handshake::Handshake;
+use crate::os::{Acceptor, Deadline, Reactor, Watch};
+
+/// A full listener drops a client that has been silent for so long. Otherwise new ones wait in the
+/// kernel's backlog.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A client whose request has come.
+pub(super) struct Client<H: Handshake> {
+    pub(super) socket: Arc<H::Socket>,
+    pub(super) request: H::Request,
+    _pending: Arc<()>,
+}
+
+/// Stops when dropped.
+pub(super) struct Listener<H: Handshake> {
+    backlog: Arc<Backlog<H>>,
+    _acceptor: Acceptor,
+}
+
+struct Backlog<H: Handshake> {
+    socket: Arc<H::Socket>,
+    /// The clients whose requests have yet to come, oldest first.
+    silent: Mutex<BTreeMap<u64, Silent<H>>>,
+    arrivals: AtomicU64,
+    /// Each client holds a clone until it is answered, which counts them.
+    pending: Arc<()>,
+    timeout: Duration,
+    on_request: Box<dyn Fn(Client<H>) + Send + Sync>,
+    reactor: &'static Reactor,
+}
+
+struct Silent<H: Handshake> {
+    watch: Watch,
+    _deadline: Deadline,
+    socket: Arc<H::Socket>,
+    partial: H::Partial,
+    pending: Arc<()>,
+    since: Instant,
+}
+
+impl<H: Handshake> Listener<H> {
+    /// The socket listens already. A client has the peer timeout to send its request.
+    pub(super) fn start(
+        medium: H,
+        socket: &Arc<H::Socket>,
+        on_request: impl Fn(Client<H>) + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        let backlog = Arc::new(Backlog {
+            socket: Arc::clone(socket),
+            silent: Mutex::default(),
+            arrivals: AtomicU64::new(0),
+            pending: Arc::default(),
+            timeout: medium.peer_timeout(),
+            on_request: Box::new(on_request),
+            reactor: Reactor::get()?,
+        });
+        let weak = Arc::downgrade(&backlog);
+        let take = move || weak.upgrade().is_none_or(|backlog| backlog.take());
+        Ok(Self { backlog, _acceptor: Acceptor::start(socket.clone(), take)? })
+    }
+}
+
+impl<H: Handshake> Drop for Listener<H> {
+    fn drop(&mut self) {
+        H::stop_listening(&self.backlog.socket);
+    }
+}
+
+impl<H: Handshake> Backlog<H> {
+    /// Returns whether there is room for more.
+    fn take(self: &Arc<Self>) -> bool {
+        use libc::{EMFILE, ENFILE, ENOBUFS, ENOMEM, ENOSPC};
+        if Arc::strong_count(&self.pending) > H::MOST_PENDING && !self.evict_oldest() {
+            return false;
+        }
+        let taken = H::take_client(&self.socket)
+            .and_then(|(socket, partial)| self.await_request(Arc::new(socket), partial));
+        // Other errors belong to one client, which is gone.
+        let shortage = taken.err().filter(|it| {
+            matches!(it.raw_os_error(), Some(EMFILE | ENFILE | ENOMEM | ENOBUFS | ENOSPC))
+        });
+        shortage
+            .inspect(|cause| tracing::warn!("{} could not take a client: {cause}", H::DEVICE))
+            .is_none()
+    }
+
+    fn evict_oldest(&self) -> bool {
+        let mut silent = self.silent.lock();
+        let oldest = silent.first_entry().filter(|it| it.get().since.elapsed() >= GRACE);
+        oldest.map(|it| it.remove()).is_some()
+    }
+
+    fn await_request(
+        self: &Arc<Self>,
+        socket: Arc<H::Socket>,
+        partial: H::Partial,
+    ) -> io::Result<()> {
+        let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
+        let callback = |action: fn(&Self, u64)| {
+            let backlog = Arc::downgrade(self);
+            move || backlog.upgrade().iter().for_each(|backlog| action(backlog, number))
+        };
+        let mut silent = self.silent.lock();
+        let watch = self.reactor.watch(socket.clone(), callback(Self::read))?;
+        let _deadline = self.reactor.deadline(self.timeout, callback(Self::expire));
+        let (pending, since) = (Arc::clone(&self.pending), Instant::now());
+        silent.insert(number, Silent { watch, _deadline, socket, partial, pending, since });
+        Ok(())
+    }
+
+    fn expire(&self, number: u64) {
+        if self.silent.lock().remove(&number).is_some() {
+            tracing::debug!("{} dropped a client that sent no request in time", H::DEVICE);
+        }
+    }
+
+    fn read(&self, number: u64) {
+        let mut silent = self.silent.lock();
+        let read = silent.get_mut(&number).map(|it| H::read_request(&it.socket, &mut it.partial));
+        if let Some(Poll::Ready(request)) = read
+            && let Some(Silent { watch, socket, pending, .. }) = silent.remove(&number)
+            && let Some(request) = request
+        {
+            drop((silent, watch));
+            (self.on_request)(Client { socket, request, _pending: pending });
+        }
+    }
+}

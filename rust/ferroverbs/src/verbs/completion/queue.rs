@@ -1,0 +1,179 @@
+//! Completion queues.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::in_flight::{Directory, Tables};
+use super::{Completion, CompletionChannel};
+use crate::provider;
+use crate::types::{Notify, ResourceId, Result, at_most, raw};
+use crate::verbs::Context;
+
+/// The most completions that one [`CompletionQueue::poll`] takes.
+const BATCH: usize = 64;
+
+/// How to create a [`CompletionQueue`].
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct CompletionQueueOptions<'a> {
+    /// The least number of completions that it must hold.
+    pub capacity: u32,
+    /// Where it announces completions once it is armed.
+    pub channel: Option<&'a CompletionChannel>,
+    /// Which of the device's interrupt vectors announces them.
+    pub vector: u32,
+}
+
+impl<'a> CompletionQueueOptions<'a> {
+    /// Options for a queue that is only polled.
+    pub fn new(capacity: u32) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
+    /// Lets the queue be waited for on `channel`.
+    #[must_use]
+    pub fn with_channel(self, channel: &'a CompletionChannel) -> Self {
+        Self { channel: Some(channel), ..self }
+    }
+}
+
+/// Where requests report their outcome (`ibv_cq`). `Send` and `Sync`.
+///
+/// On an embedded device, the thread that polls also does the device's work.
+pub struct CompletionQueue {
+    shared: Arc<Shared>,
+    tables: Tables,
+    batch: Box<[raw::Completion; BATCH]>,
+}
+
+/// The part that queue pairs keep alive.
+pub(crate) struct Shared {
+    pub(crate) provider: Box<dyn provider::CompletionQueue>,
+    pub(crate) directory: Mutex<Directory>,
+    id: ResourceId,
+    context: Context,
+    channel: Option<CompletionChannel>,
+}
+
+impl Context {
+    /// Creates a completion queue (`ibv_create_cq`).
+    pub fn create_completion_queue(
+        &self,
+        options: CompletionQueueOptions<'_>,
+    ) -> Result<CompletionQueue> {
+        const VERB: &str = "create completion queue";
+        let CompletionQueueOptions { capacity, channel, vector } = options;
+        let device = self.attributes();
+        at_most(VERB, "the capacity", capacity, device.max_completions)?;
+        at_most(
+            VERB,
+            "the completion vector",
+            vector,
+            device.completion_vectors.saturating_sub(1),
+        )?;
+        if let Some(channel) = channel {
+            self.require_own(VERB, "completion channel", channel.context())?;
+        }
+        let id = ResourceId::next();
+        let announcer = channel.map(CompletionChannel::provider);
+        let provider =
+            self.device().create_completion_queue(id, capacity.max(1), announcer, vector)?;
+        let shared = Shared {
+            provider,
+            directory: Mutex::default(),
+            id,
+            context: *self,
+            channel: channel.cloned(),
+        };
+        Ok(CompletionQueue {
+            shared: Arc::new(shared),
+            tables: Tables::default(),
+            batch: Box::new([Default::default(); BATCH]),
+        })
+    }
+}
+
+impl CompletionQueue {
+    /// How channels and events name it.
+    pub fn id(&self) -> ResourceId {
+        self.shared.id
+    }
+
+    /// The device that it belongs to.
+    pub fn context(&self) -> Context {
+        self.shared.context
+    }
+
+    /// The channel that it was created with.
+    pub fn channel(&self) -> Option<&CompletionChannel> {
+        self.shared.channel.as_ref()
+    }
+
+    /// How many completions it holds, which may be more than was asked for.
+    pub fn capacity(&self) -> u32 {
+        self.shared.provider.capacity()
+    }
+
+    /// Appends up to 64 waiting completions to `into`, and returns how many (`ibv_poll_cq`).
+    #[inline]
+    pub fn poll(&mut self, into: &mut impl Extend<Completion>) -> Result<usize> {
+        loop {
+            let polled = self.shared.provider.poll(&mut self.batch[..])?;
+            let mut taken = 0;
+            // No lock is held between two, because `extend` may post.
+            into.extend(
+                self.batch[..polled]
+                    .iter()
+                    .filter_map(|raw| self.tables.settle(&self.shared.directory, raw))
+                    .inspect(|_| taken += 1),
+            );
+            // A batch of leftovers from closed queue pairs does not mean that the queue is empty.
+            if taken > 0 || polled == 0 {
+                return Ok(taken);
+            }
+        }
+    }
+
+    /// Takes the oldest completion, if there is one.
+    #[inline(always)]
+    pub fn poll_one(&mut self) -> Result<Option<Completion>> {
+        while self.shared.provider.poll(&mut self.batch[..1])? > 0 {
+            if let Some(completion) = self.tables.settle(&self.shared.directory, &self.batch[0]) {
+                return Ok(Some(completion));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Fills the front of `into` with completions as the device gives them, and returns how many.
+    ///
+    /// This is for raw requests. Others lose their id this way, and keep their slices until a later
+    /// completion or the queue pair's end.
+    #[inline]
+    pub fn poll_raw(&self, into: &mut [raw::Completion]) -> Result<usize> {
+        self.shared.provider.poll(into)
+    }
+
+    /// Asks for one notification on the channel, for a completion yet to come (`ibv_req_notify_cq`).
+    pub fn arm(&self, when: Notify) -> Result<()> {
+        self.shared.provider.arm(when)
+    }
+
+    /// On an embedded device, a run of empty polls yields the core, in case the peer needs it. This ends
+    /// that, for a caller that polls under a lock and yields by itself.
+    pub fn never_yield(&self) {
+        self.shared.provider.never_yield();
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+}
+
+impl fmt::Debug for CompletionQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CompletionQueue").field("id", &self.id()).finish_non_exhaustive()
+    }
+}

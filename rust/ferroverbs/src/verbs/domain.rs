@@ -1,0 +1,77 @@
+//! Protection domains.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Context;
+use crate::provider;
+use crate::types::{Error, Fault, Result, Status};
+
+/// A set of regions and queue pairs that may be used together (`ibv_pd`).
+///
+/// Clones refer to the same domain. `Send` and `Sync`.
+#[derive(Clone)]
+pub struct ProtectionDomain(Arc<Domain>);
+
+struct Domain {
+    provider: Box<dyn provider::Domain>,
+    context: Context,
+}
+
+impl Context {
+    /// Creates a protection domain (`ibv_alloc_pd`).
+    pub fn create_protection_domain(&self) -> Result<ProtectionDomain> {
+        let provider = self.device().create_domain()?;
+        Ok(ProtectionDomain(Arc::new(Domain { provider, context: *self })))
+    }
+}
+
+impl ProtectionDomain {
+    /// The device that it belongs to.
+    pub fn context(&self) -> Context {
+        self.0.context
+    }
+
+    /// Injects a fault. Other domains are not affected, so tests may run side by side. An adapter answers
+    /// that this is unsupported.
+    ///
+    /// ```
+    /// # use ferroverbs::{Fault, SendRequest, Status, cm::Connection};
+    /// let (mut client, _server) = Connection::pair("shm0", &Default::default())?;
+    /// client.domain.inject(Fault::FailRequest { nth: 1, status: Status::RetriesExceeded })?;
+    /// client.queue_pair.post_send(SendRequest::send([]))?;
+    /// assert_eq!(client.next_completion(None)?.status(), Status::RetriesExceeded);
+    /// # Ok::<(), ferroverbs::Error>(())
+    /// ```
+    pub fn inject(&self, fault: Fault) -> Result<()> {
+        const VERB: &str = "inject fault";
+        match fault {
+            Fault::FailRequest { nth: 0, .. } => {
+                Err(Error::invalid(VERB, "requests are counted from 1"))
+            }
+            Fault::FailRequest { status: Status::Success, .. } => {
+                Err(Error::invalid(VERB, "a request cannot fail with success"))
+            }
+            _ if self.provider().inject(fault) => Ok(()),
+            _ => Err(Error::unsupported(VERB, self.context().name(), "fault injection")),
+        }
+    }
+
+    pub(crate) fn provider(&self) -> &dyn provider::Domain {
+        &*self.0.provider
+    }
+}
+
+impl PartialEq for ProtectionDomain {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for ProtectionDomain {}
+
+impl fmt::Debug for ProtectionDomain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProtectionDomain").field(&self.context().name()).finish()
+    }
+}

@@ -1,0 +1,183 @@
+//! Queue pairs: creating, changing and closing them.
+
+mod admission;
+mod options;
+mod post;
+mod request;
+
+use std::fmt;
+use std::sync::Arc;
+
+use admission::Admission;
+pub(crate) use admission::post_admitted;
+pub use options::QueuePairOptions;
+pub(crate) use request::{Owning, gather};
+pub use request::{ReceiveRequest, SendRequest};
+
+use super::address_handle::check_path;
+use crate::provider::{self, QueuePairPlan};
+use crate::types::{
+    QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, ResourceId, Result, at_most,
+    transition,
+};
+use crate::verbs::completion::{SharedCompletionQueue, Table};
+use crate::verbs::{Context, ProtectionDomain, SharedReceiveQueue, Slice};
+
+/// A send queue and a receive queue (`ibv_qp`). Dropping it ends its connection.
+///
+/// `Send` and `Sync`: any threads may post at once.
+pub struct QueuePair {
+    // Declared first, so that the device lets go before the slices and the parents do.
+    provider: Box<dyn provider::QueuePair>,
+    sends: WorkQueue,
+    receives: WorkQueue,
+    admission: Admission,
+    id: ResourceId,
+    shared_queue: Option<SharedReceiveQueue>,
+    domain: ProtectionDomain,
+}
+
+/// Where one work queue's requests are held while they are posted.
+struct WorkQueue {
+    queue: Arc<SharedCompletionQueue>,
+    table: Table,
+}
+
+impl WorkQueue {
+    fn open(queue: &Arc<SharedCompletionQueue>) -> Self {
+        Self { queue: Arc::clone(queue), table: queue.directory.lock().open() }
+    }
+
+    /// Only for a queue pair that the device has let go of.
+    fn reclaim(&self) -> impl Iterator<Item = Slice> + use<> {
+        self.table.lock().reclaim().flat_map(|request| request.slices)
+    }
+}
+
+impl Drop for WorkQueue {
+    fn drop(&mut self) {
+        self.reclaim().for_each(drop);
+        self.queue.directory.lock().close(Arc::clone(&self.table));
+    }
+}
+
+impl ProtectionDomain {
+    /// Creates a queue pair in the reset state, to be connected with [`QueuePair::modify`] (`ibv_create_qp`).
+    ///
+    /// Most programs use [`ConnectionId::create_queue_pair`](crate::cm::ConnectionId::create_queue_pair).
+    pub fn create_queue_pair(&self, options: QueuePairOptions<'_>) -> Result<QueuePair> {
+        QueuePair::create(self, options, |plan| self.provider().create_queue_pair(plan))
+    }
+}
+
+impl QueuePair {
+    pub(crate) fn create(
+        domain: &ProtectionDomain,
+        options: QueuePairOptions<'_>,
+        make: impl FnOnce(&QueuePairPlan<'_>) -> Result<Box<dyn provider::QueuePair>>,
+    ) -> Result<Self> {
+        let plan = options.plan(domain)?;
+        let provider = make(&plan)?;
+        let shared_queue = options.shared_receive_queue.cloned();
+        if let Some(shared_queue) = &shared_queue {
+            shared_queue.introduce_to(options.receive_completions.shared());
+        }
+        Ok(Self {
+            admission: Admission::new(domain.context().attributes(), options.kind, &*provider),
+            provider,
+            sends: WorkQueue::open(options.send_completions.shared()),
+            receives: WorkQueue::open(options.receive_completions.shared()),
+            id: plan.id,
+            shared_queue,
+            domain: domain.clone(),
+        })
+    }
+
+    /// How asynchronous events name it.
+    pub fn id(&self) -> ResourceId {
+        self.id
+    }
+
+    /// How completions and peers name it.
+    pub fn number(&self) -> u32 {
+        self.provider.number()
+    }
+
+    /// Its type.
+    pub fn kind(&self) -> QueuePairType {
+        self.admission.kind
+    }
+
+    /// The limits that the device granted, which may be more than was asked for.
+    pub fn limits(&self) -> QueueLimits {
+        self.admission.limits
+    }
+
+    /// The domain that it belongs to.
+    pub fn domain(&self) -> &ProtectionDomain {
+        &self.domain
+    }
+
+    /// Its present state.
+    pub fn state(&self) -> Result<QueuePairState> {
+        Ok(self.query()?.state.unwrap_or(QueuePairState::Error))
+    }
+
+    /// Its present attributes (`ibv_query_qp`).
+    pub fn query(&self) -> Result<QueuePairAttributes> {
+        self.provider.query()
+    }
+
+    /// Applies the attributes that `change` gives, usually with a new state (`ibv_modify_qp`).
+    ///
+    /// A refusal names the attributes that the step lacks and those that it forbids.
+    pub fn modify(&self, change: &QueuePairAttributes) -> Result<()> {
+        let from = self.state()?;
+        transition::check(self.kind(), from, change)?;
+        check_ranges(change, self.domain.context())?;
+        self.provider.modify(change)
+    }
+
+    /// Destroys it, and returns the slices of the requests whose completions were not yet polled. It
+    /// returns none if an adapter fails both to destroy it and to stop it.
+    pub fn close(self) -> Vec<Slice> {
+        let Self { provider, sends, receives, .. } = self;
+        match provider.destroy() {
+            true => sends.reclaim().chain(receives.reclaim()).collect(),
+            false => Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for QueuePair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueuePair").field("number", &self.number()).finish_non_exhaustive()
+    }
+}
+
+fn check_ranges(change: &QueuePairAttributes, context: Context) -> Result<()> {
+    const VERB: &str = "modify queue pair";
+    const BITS_24: u32 = (1 << 24) - 1;
+    let device = context.attributes();
+    let wide = |value: Option<u8>| value.map(u32::from);
+    let ranges = [
+        ("the destination", change.destination_queue_pair, BITS_24),
+        ("the receive PSN", change.receive_psn, BITS_24),
+        ("the send PSN", change.send_psn, BITS_24),
+        (
+            "the responder resources",
+            wide(change.responder_resources),
+            device.max_responder_resources.into(),
+        ),
+        ("the initiator depth", wide(change.initiator_depth), device.max_initiator_depth.into()),
+        ("the minimum RNR timer", wide(change.min_rnr_timer), 31),
+        ("the timeout", wide(change.timeout), 31),
+        ("the retry count", wide(change.retry_count), 7),
+        ("the RNR retry count", wide(change.rnr_retry_count), 7),
+    ];
+    for (what, value, limit) in ranges {
+        at_most(VERB, what, value.unwrap_or(0), limit)?;
+    }
+    change.port.map(|port| context.query_port(port)).transpose()?;
+    change.address.map_or(Ok(()), |address| check_path(&address, VERB, context))
+}
