@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use crate::failure::{Failure, Result};
-use crate::guard::{self, Door, wait_for_users};
+use crate::guard::{self, Liveness, wait_for_users};
 
 const INDEX_BITS: u32 = 24;
 const CHUNK: usize = 1024;
@@ -28,13 +28,13 @@ pub(crate) trait Resource: Any + Send + Sync {
 
 /// What `with` reads, without a lock.
 struct Slot {
-    door: Door,
+    liveness: Liveness,
     object: AtomicPtr<()>,
 }
 
 type Owner = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
 
-/// A door opens and shuts only under its owner's lock. Those lie apart, so as not to slow `with` down.
+/// A liveness opens and shuts only under its owner's lock. Those lie apart, so as not to slow `with` down.
 struct Chunk {
     slots: [Slot; CHUNK],
     owners: [Owner; CHUNK],
@@ -43,7 +43,7 @@ struct Chunk {
 impl Chunk {
     const fn new() -> Self {
         Self {
-            slots: [const { Slot { door: Door::new(), object: AtomicPtr::new(null_mut()) } };
+            slots: [const { Slot { liveness: Liveness::new(), object: AtomicPtr::new(null_mut()) } };
                 CHUNK],
             owners: [const { Mutex::new(None) }; CHUNK],
         }
@@ -100,7 +100,7 @@ pub(crate) fn insert<T: Resource>(object: T) -> Result<i64> {
     let (slot, owner) = place(handle).ok_or(Failure::TooManyHandles)?;
     let mut owner = owner.lock();
     slot.object.store(Arc::as_ptr(&object).cast_mut().cast(), Relaxed);
-    slot.door.open(handle);
+    slot.liveness.open(handle);
     *owner = Some(object);
     Ok(handle)
 }
@@ -111,7 +111,7 @@ pub(crate) fn get<T: Resource>(handle: i64) -> Result<Arc<T>> {
     let find = || {
         let (slot, owner) = place(handle)?;
         let owner = owner.lock();
-        slot.door.admits(handle).then(|| owner.clone())??.downcast().ok()
+        slot.liveness.admits(handle).then(|| owner.clone())??.downcast().ok()
     };
     match find() {
         Some(object) => Ok(object),
@@ -129,7 +129,7 @@ pub(crate) fn get_optional<T: Resource>(handle: i64) -> Result<Option<Arc<T>>> {
 pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> Option<R> {
     const { assert!(T::KIND & GUARDED != 0) };
     let (slot, _) = place(handle).filter(|_| kind(handle) == T::KIND)?;
-    let _guard = guard::enter(&slot.door, handle)?;
+    let _guard = guard::enter(&slot.liveness, handle)?;
     let object = slot.object.load(Relaxed);
     // SAFETY: the handle was open after it was announced, so `release` keeps the object, and its
     // slot, until the guard is gone. The kind in the handle is that of the object.
@@ -140,8 +140,8 @@ pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> O
 pub(crate) fn release(handle: i64) {
     let Some((slot, owner)) = place(handle) else { return };
     let mut owner = owner.lock();
-    let Some(object) = owner.take_if(|_| slot.door.admits(handle)) else { return };
-    slot.door.shut();
+    let Some(object) = owner.take_if(|_| slot.liveness.admits(handle)) else { return };
+    slot.liveness.shut();
     drop(owner);
     if kind(handle) & GUARDED != 0 {
         wait_for_users(handle);

@@ -14,7 +14,7 @@ use ferroverbs_transfer::{Claim, Layout, Peer, Plan};
 use parking_lot::{Mutex, RwLock};
 
 use crate::handles::{self, GUARDED, Resource};
-use crate::transfer::{HeldWorker, Windows};
+use crate::transfer::{BoundWorker, Windows};
 
 macro_rules! resources {
     ($($type:ty: $kind:expr, $name:literal;)+) => {
@@ -42,7 +42,7 @@ resources! {
     QueuePair: GUARDED | 1, "queue pair";
     CompletionQueue: GUARDED | 2, "completion queue";
     SharedReceiveQueue: GUARDED | 3, "shared receive queue";
-    HeldWorker: GUARDED | 4, "worker";
+    BoundWorker: GUARDED | 4, "worker";
     Peer: GUARDED | 5, "peer";
 }
 
@@ -60,7 +60,7 @@ impl Domain {
 
     pub(crate) fn add_worker(&self, handle: i64) {
         let mut workers = self.workers.lock();
-        workers.retain(|worker| handles::get::<HeldWorker>(*worker).is_ok());
+        workers.retain(|worker| handles::get::<BoundWorker>(*worker).is_ok());
         workers.push(handle);
     }
 }
@@ -111,7 +111,7 @@ impl Region {
                 Err(used) => used,
             };
             let workers = self.listing.domain.workers.lock().clone();
-            for held in workers.into_iter().flat_map(handles::get::<HeldWorker>) {
+            for held in workers.into_iter().flat_map(handles::get::<BoundWorker>) {
                 held.worker.bind(0).abandon_region(&self.region);
             }
             std::thread::yield_now();

@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code, reason = "each target has a part of it")]
-#[path = "../src/wire.rs"]
+#[path = "../src/types/wire.rs"]
 mod wire;
 
 use ferroverbs_transfer::*;

@@ -18,52 +18,24 @@
 //! [`Request`], which owns its [`Buffer`] until it has finished. A worker does its work inside the
 //! calls that wait, test or probe, unless it has a progress thread.
 
+// Each of these imports only from those after it: handles, waiting, engine, link, protocol, types.
 #[macro_use]
-mod list;
+mod types;
+
+mod engine;
+mod handles;
+mod link;
+mod protocol;
+mod waiting;
 
 #[doc(hidden)]
-pub mod binding;
-mod buffer;
-mod details;
-mod engine;
-mod layout;
-mod link;
-mod message;
-mod notice;
-mod options;
-mod peer;
-mod plan;
-mod protocol;
-mod remote;
-mod request;
-mod run;
-mod space;
-mod staging;
-mod transfer;
-mod waiting;
-mod window;
-mod wire;
-mod worker;
-
-pub use buffer::{Buffer, ExternalMemory};
-pub use details::{
-    CompletedBy, Details, MessageStatus, Operation, PeerReport, RequestFlags, RequestState,
+pub use handles::binding;
+pub use handles::{
+    Claim, Details, Envelope, Failed, Finished, Message, Notice, Outcome, Peer, Request, Worker,
 };
-pub use ferroverbs::{Access, Error, ErrorKind, Result, Slice};
-pub use layout::{Block, Layout};
-pub use message::{Claim, Envelope, Message, SendMode};
-pub use notice::{Id, Notice, NoticeKind};
-pub use options::WorkerOptions;
-pub use peer::Peer;
-pub use plan::{Direction, Plan, Strategy};
-pub use protocol::ANY_TAG;
-pub use remote::RemoteRegion;
-use request::RequestKey;
-pub use request::{Failed, Finished, Outcome, Request, RequestId};
-pub use transfer::TransferOptions;
-pub use window::Window;
-pub use worker::Worker;
-
-fn invalid(verb: &'static str, detail: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidArgument, verb, detail)
-}
+pub use types::{
+    ANY_TAG, Access, Block, Buffer, CompletedBy, Direction, Error, ErrorKind, ExternalMemory, Id,
+    Layout, MessageStatus, NoticeKind, Operation, PeerReport, Plan, RemoteRegion, RequestFlags,
+    RequestId, RequestState, Result, SendMode, Slice, Strategy, TransferOptions, Window,
+    WorkerOptions,
+};

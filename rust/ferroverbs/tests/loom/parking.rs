@@ -57,8 +57,10 @@ struct Link<'a>(&'a World, &'a mut Queues);
 
 impl Connection for Link<'_> {
     fn drive(&mut self) -> bool {
-        let published = self.0.published.load(Acquire);
-        std::mem::replace(&mut self.1.consumed, published) != published
+        // A link does a bounded amount at a time.
+        let has_frame = self.1.consumed < self.0.published.load(Acquire);
+        self.1.consumed += u32::from(has_frame);
+        has_frame
     }
 
     fn park(&mut self) {
@@ -184,7 +186,7 @@ fn check(polls: u32, threads: [fn(&World); 2], has_takeover: bool) {
     });
 }
 
-const PEER: fn(&World) = |world| (1..=3).for_each(|frames| world.publish(frames));
+const PEER: fn(&World) = |world| [1, 5].into_iter().for_each(|frames| world.publish(frames));
 /// After so many polls a connection is about to be unparked, and has been.
 const ALMOST_POLLED: u32 = 4;
 const POLLED: u32 = 5;

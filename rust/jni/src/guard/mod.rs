@@ -15,11 +15,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
-pub(crate) use protocol::Door;
-use protocol::{Announcement, Guard};
+pub(crate) use protocol::Liveness;
+use protocol::{Guard, HazardPointer};
 use rustix::thread::{MembarrierCommand, membarrier};
 
-impl Door {
+impl Liveness {
     /// It is here because the model's atomics cannot be constants.
     pub(crate) const fn new() -> Self {
         Self(primitives::AtomicI64::new(protocol::NONE))
@@ -28,22 +28,23 @@ impl Door {
 
 /// One thread's, and another's after that has ended.
 #[repr(align(128))]
-struct Seat {
-    announcement: Announcement,
+struct HazardRecord {
+    hazard: HazardPointer,
     taken: AtomicBool,
 }
 
 struct Registry {
-    seats: Vec<&'static Seat>,
+    records: Vec<&'static HazardRecord>,
     /// Unknown until the first thread comes.
     has_membarrier: Option<bool>,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { seats: Vec::new(), has_membarrier: None });
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { records: Vec::new(), has_membarrier: None });
 
 thread_local! {
     // Two, because one without a destructor is faster to reach.
-    static OWN: Cell<Option<&'static Seat>> = const { Cell::new(None) };
+    static OWN: Cell<Option<&'static HazardRecord>> = const { Cell::new(None) };
     static GIVE_BACK: GiveBack = const { GiveBack };
 }
 
@@ -56,28 +57,28 @@ impl Drop for GiveBack {
 }
 
 #[inline]
-pub(crate) fn enter(door: &Door, handle: i64) -> Option<Guard<'static>> {
-    OWN.get().unwrap_or_else(enrol).announcement.enter(door, handle)
+pub(crate) fn enter(liveness: &Liveness, handle: i64) -> Option<Guard<'static>> {
+    OWN.get().unwrap_or_else(enrol).hazard.enter(liveness, handle)
 }
 
 #[cold]
-fn enrol() -> &'static Seat {
+fn enrol() -> &'static HazardRecord {
     let mut registry = REGISTRY.lock();
     let register = || membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok();
-    let announcement = Announcement::new(*registry.has_membarrier.get_or_insert_with(register));
-    let free = registry.seats.iter().copied().find(|free| !free.taken.swap(true, Acquire));
+    let hazard = HazardPointer::new(*registry.has_membarrier.get_or_insert_with(register));
+    let free = registry.records.iter().copied().find(|free| !free.taken.swap(true, Acquire));
     let own = free.unwrap_or_else(|| {
-        let new = &*Box::leak(Box::new(Seat { announcement, taken: AtomicBool::new(true) }));
-        registry.seats.push(new);
+        let new = &*Box::leak(Box::new(HazardRecord { hazard, taken: AtomicBool::new(true) }));
+        registry.records.push(new);
         new
     });
-    // If the thread is already ending, its seat just stays taken.
+    // If the thread is already ending, its record just stays taken.
     let _ = GIVE_BACK.try_with(|_| ());
     OWN.set(Some(own));
     own
 }
 
-/// Returns once no guard for `handle` remains. Its door must be shut already.
+/// Returns once no guard for `handle` remains. Its liveness must be shut already.
 pub(crate) fn wait_for_users(handle: i64) {
     protocol::wait_for_users(handle, || {
         let registry = REGISTRY.lock();
@@ -87,6 +88,6 @@ pub(crate) fn wait_for_users(handle: i64) {
         {
             std::thread::yield_now();
         }
-        registry.seats.iter().map(|seat| &seat.announcement).collect()
+        registry.records.iter().map(|record| &record.hazard).collect()
     });
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
 
-use self::protocol::{Announcement, Door, wait_for_users};
+use self::protocol::{HazardPointer, Liveness, wait_for_users};
 
 mod primitives {
     pub(super) use loom::sync::atomic::{AtomicI64, fence};
@@ -17,10 +17,10 @@ mod primitives {
 mod protocol;
 
 struct World {
-    doors: [Door; 2],
+    liveness: [Liveness; 2],
     /// What handle 1 stands for. The model fails a read that is not ordered with its write.
     is_alive: UnsafeCell<bool>,
-    callers: [Announcement; 2],
+    callers: [HazardPointer; 2],
 }
 
 // SAFETY: that is what the model checks.
@@ -31,23 +31,23 @@ fn no_call_overlaps_or_follows_the_end_of_its_object() {
     let mut model = loom::model::Builder::new();
     (model.preemption_bound, model.max_permutations) = (Some(3), Some(1_000_000));
     model.check(|| {
-        let (doors, callers) = (Default::default(), [false; 2].map(Announcement::new));
-        let world = Arc::new(World { doors, is_alive: true.into(), callers });
-        world.doors[0].open(1);
-        world.doors[1].open(2);
+        let (liveness, callers) = (Default::default(), [false; 2].map(HazardPointer::new));
+        let world = Arc::new(World { liveness, is_alive: true.into(), callers });
+        world.liveness[0].open(1);
+        world.liveness[1].open(2);
         let threads = [0, 1].map(|caller| {
             let world = Arc::clone(&world);
             loom::thread::spawn(move || {
-                if let Some(_guard) = world.callers[caller].enter(&world.doors[0], 1) {
+                if let Some(_guard) = world.callers[caller].enter(&world.liveness[0], 1) {
                     // SAFETY: as above.
                     assert!(world.is_alive.with(|it| unsafe { *it }));
                 }
                 if caller == 0 {
-                    assert!(world.callers[caller].enter(&world.doors[1], 2).is_some());
+                    assert!(world.callers[caller].enter(&world.liveness[1], 2).is_some());
                 }
             })
         });
-        world.doors[0].shut();
+        world.liveness[0].shut();
         wait_for_users(1, || world.callers.iter().collect());
         // SAFETY: as above.
         world.is_alive.with_mut(|it| unsafe { *it = false });

@@ -1,7 +1,7 @@
 //! How a call and a close find each other.
 //!
-//! A caller announces its handle with a plain store, and then checks that the door is open. A closer
-//! shuts the door, has the kernel order every thread's memory accesses, and then waits until nobody
+//! A caller announces its handle with a plain store, and then checks that the liveness is open. A closer
+//! shuts the liveness, has the kernel order every thread's memory accesses, and then waits until nobody
 //! announces the handle. So either the caller sees the close, or the closer sees the caller.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -13,9 +13,9 @@ pub(super) const NONE: i64 = 0;
 
 /// Admits the calls with one handle.
 #[derive(Default)]
-pub(crate) struct Door(pub(super) AtomicI64);
+pub(crate) struct Liveness(pub(super) AtomicI64);
 
-impl Door {
+impl Liveness {
     pub(crate) fn open(&self, handle: i64) {
         self.0.store(handle, Release);
     }
@@ -31,22 +31,22 @@ impl Door {
 }
 
 /// Which handle one thread is using.
-pub(super) struct Announcement {
+pub(super) struct HazardPointer {
     handle: AtomicI64,
     /// Whether the closer's system call orders this thread, so that it needs no fence of its own.
     ordered_by_closer: bool,
 }
 
 /// While it lives, `wait_for_users` of its handle does not return. A thread holds one at a time.
-pub(crate) struct Guard<'a>(&'a Announcement);
+pub(crate) struct Guard<'a>(&'a HazardPointer);
 
-impl Announcement {
+impl HazardPointer {
     pub(super) fn new(ordered_by_closer: bool) -> Self {
         Self { handle: AtomicI64::new(NONE), ordered_by_closer }
     }
 
     #[inline]
-    pub(super) fn enter(&self, door: &Door, handle: i64) -> Option<Guard<'_>> {
+    pub(super) fn enter(&self, liveness: &Liveness, handle: i64) -> Option<Guard<'_>> {
         debug_assert_eq!(self.handle.load(Relaxed), NONE, "guards do not nest");
         // A release, since this may be the store in which a closer sees that an earlier call has ended.
         self.handle.store(handle, Release);
@@ -56,7 +56,7 @@ impl Announcement {
         } else {
             fence(SeqCst)
         }
-        door.admits(handle).then_some(guard)
+        liveness.admits(handle).then_some(guard)
     }
 }
 
@@ -67,11 +67,11 @@ impl Drop for Guard<'_> {
     }
 }
 
-/// The door is shut already. `gather` orders the threads that rely on that, and gives every announcement.
-pub(super) fn wait_for_users<'a>(handle: i64, gather: impl FnOnce() -> Vec<&'a Announcement>) {
+/// The liveness is shut already. `gather` orders the threads that rely on that, and gives every hazard.
+pub(super) fn wait_for_users<'a>(handle: i64, gather: impl FnOnce() -> Vec<&'a HazardPointer>) {
     fence(SeqCst);
-    for announcement in gather() {
-        while announcement.handle.load(Acquire) == handle {
+    for hazard in gather() {
+        while hazard.handle.load(Acquire) == handle {
             yield_now();
         }
     }

@@ -12,7 +12,7 @@ use super::fast_path::{catch, fail_with};
 use crate::bindings::io::ferroverbs::internal::{FastTransfersAPI, FastTransfersNativeInterface};
 use crate::failure::{Failure, Result};
 use crate::handles;
-use crate::transfer::{Exchange, HeldWorker, on, on_source, timeout};
+use crate::transfer::{BoundWorker, Exchange, on, on_source, timeout};
 
 /// # Safety
 /// `exchange` is as the module describes.
@@ -37,8 +37,8 @@ impl FastTransfersNativeInterface for FastTransfersAPI {
             let order = exchange.order();
             let buffer = order.off_heap_buffer()?;
             let started = on_source(worker, peer, |worker, peer| {
-                order.start(peer, |work, terms| {
-                    Ok(exchange.bind(worker).start(work, buffer, terms)?)
+                order.start(peer, |work, start_options| {
+                    Ok(exchange.bind(worker).start(work, buffer, start_options)?)
                 })
             })?;
             exchange.give_start(started)
@@ -55,7 +55,7 @@ impl FastTransfersNativeInterface for FastTransfersAPI {
         exchange: i64,
     ) -> i32 {
         let collect =
-            |it: &mut Exchange| on(worker, |held: &HeldWorker| it.collect(&held.worker, what));
+            |it: &mut Exchange| on(worker, |held: &BoundWorker| it.collect(&held.worker, what));
         // SAFETY: see above.
         unsafe { run(exchange, collect) }
     }

@@ -14,7 +14,7 @@ use crate::bindings::io::ferroverbs::internal::{NativeRequestsAPI, NativeRequest
 use crate::convert::longs;
 use crate::failure::{Failure, Result};
 use crate::handles;
-use crate::transfer::{Cancellation, Exchange, HeldWorker, on, on_source, reports};
+use crate::transfer::{BoundWorker, Cancellation, Exchange, on, on_source, reports};
 
 impl NativeRequestsNativeInterface for NativeRequestsAPI {
     type Error = Failure;
@@ -31,8 +31,13 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
         let mut exchange = unsafe { Exchange::at(exchange) };
         let order = exchange.order();
         let started = on_source(worker, peer, |worker, peer| {
-            order.start(peer, |work, terms| {
-                order.start_with_array((env, &array), &mut exchange.bind(worker), work, terms)
+            order.start(peer, |work, start_options| {
+                order.start_with_array(
+                    (env, &array),
+                    &mut exchange.bind(worker),
+                    work,
+                    start_options,
+                )
             })
         })?;
         exchange.give_start(started)
@@ -62,7 +67,7 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
         request: i64,
         wants_report: bool,
     ) -> Result<i32> {
-        let cancel = |held: &HeldWorker| {
+        let cancel = |held: &BoundWorker| {
             let (mut binding, request) = (held.worker.bind(0), request as u64);
             if if wants_report { binding.cancel(request) } else { binding.withdraw(request) } {
                 Cancellation::Done
@@ -84,7 +89,7 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
     ) -> Result<JLongArray<'local>> {
         // SAFETY: see above.
         let mut exchange = unsafe { Exchange::at(exchange) };
-        on(worker, |held: &HeldWorker| {
+        on(worker, |held: &BoundWorker| {
             let Some((details, peer)) = exchange.bind(&held.worker).details(request as u64) else {
                 return Ok(JLongArray::default());
             };
@@ -109,7 +114,7 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
         claim: i64,
         into: JByteArray<'local>,
     ) -> Result<bool> {
-        let take = |held: &HeldWorker| Ok(held.worker.bind(0).take_claimed(claim as u64)?);
+        let take = |held: &BoundWorker| Ok(held.worker.bind(0).take_claimed(claim as u64)?);
         let Some(bytes) = on(worker, take)? else { return Ok(false) };
         into.set_region(env, 0, transmute_ref!(&bytes[..]))?;
         Ok(true)
@@ -121,6 +126,6 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
         worker: i64,
         claim: i64,
     ) -> Result<()> {
-        on(worker, |held: &HeldWorker| Err(held.worker.bind(0).restore(claim as u64).into()))
+        on(worker, |held: &BoundWorker| Err(held.worker.bind(0).restore(claim as u64).into()))
     }
 }

@@ -17,7 +17,7 @@ use crate::failure::{Failure, Result};
 use crate::handles;
 use crate::records::{Tuning, optional};
 use crate::resources::Domain;
-use crate::transfer::{Exchange, HeldWorker, on, reports, timeout};
+use crate::transfer::{BoundWorker, Exchange, on, reports, timeout};
 
 /// Java does the waiting, so that it can be interrupted and does not pin a carrier.
 const NOW: Option<Duration> = Some(Duration::ZERO);
@@ -43,7 +43,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         it.hole_limit = optional("the hole limit", tuning.hole_limit)?;
         it.timeout =
             optional("the timeout", tuning.timeout)?.map_or(it.timeout, Duration::from_nanos);
-        let worker = HeldWorker::new(Worker::with_options(&it)?);
+        let worker = BoundWorker::new(Worker::with_options(&it)?);
         handles::insert(worker)
             .inspect(|handle| domain.iter().for_each(|it| it.add_worker(*handle)))
     }
@@ -55,12 +55,12 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
     ) -> Result<JString<'local>> {
         string(
             env,
-            handles::with(worker, |held: &HeldWorker| held.worker.domain().context().name()),
+            handles::with(worker, |held: &BoundWorker| held.worker.domain().context().name()),
         )
     }
 
     fn domain<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<i64> {
-        let Some(domain) = handles::with(worker, |held: &HeldWorker| held.worker.domain().clone())
+        let Some(domain) = handles::with(worker, |held: &BoundWorker| held.worker.domain().clone())
         else {
             return Ok(0);
         };
@@ -70,7 +70,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
     }
 
     fn interrupt_sleep<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<()> {
-        handles::with(worker, |held: &HeldWorker| {
+        handles::with(worker, |held: &BoundWorker| {
             held.interrupts.fetch_add(1, SeqCst);
             held.worker.interrupt_sleep();
         });
@@ -78,7 +78,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
     }
 
     fn enrol<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64, key: i64) -> Result<i64> {
-        let enrol = |held: &HeldWorker| held.worker.bind(0).enrol(PeerKey(key as u64)) as i64;
+        let enrol = |held: &BoundWorker| held.worker.bind(0).enrol(PeerKey(key as u64)) as i64;
         Ok(handles::with(worker, enrol).unwrap_or(0))
     }
 
@@ -88,17 +88,17 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         worker: i64,
         nanos: i64,
     ) -> Result<()> {
-        handles::with(worker, |held: &HeldWorker| held.worker.bind(0).start_close(timeout(nanos)));
+        handles::with(worker, |held: &BoundWorker| held.worker.bind(0).start_close(timeout(nanos)));
         Ok(())
     }
 
     fn finish_close<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<()> {
-        let finish = |held: &HeldWorker| held.worker.bind(0).finish_close();
+        let finish = |held: &BoundWorker| held.worker.bind(0).finish_close();
         Ok(handles::with(worker, finish).unwrap_or(Ok(()))?)
     }
 
     fn try_close<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<bool> {
-        on(worker, |held: &HeldWorker| Ok(held.worker.try_close()))
+        on(worker, |held: &BoundWorker| Ok(held.worker.try_close()))
     }
 
     fn listen<'local>(
@@ -108,7 +108,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         text: JString<'local>,
     ) -> Result<JString<'local>> {
         let wanted = address(env, &text)?;
-        string(env, Some(on(worker, |held: &HeldWorker| Ok(held.worker.listen(wanted)?))?))
+        string(env, Some(on(worker, |held: &BoundWorker| Ok(held.worker.listen(wanted)?))?))
     }
 
     fn accept<'local>(
@@ -117,7 +117,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         worker: i64,
         exchange: i64,
     ) -> Result<bool> {
-        on(worker, |held: &HeldWorker| {
+        on(worker, |held: &BoundWorker| {
             let Some(peer) = held.worker.accept(NOW)? else { return Ok(false) };
             // SAFETY: see above.
             let mut exchange = unsafe { Exchange::at(exchange) };
@@ -135,7 +135,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         exchange: i64,
     ) -> Result<()> {
         let wanted = address(env, &text)?;
-        on(worker, |held: &HeldWorker| {
+        on(worker, |held: &BoundWorker| {
             // SAFETY: see above.
             let mut exchange = unsafe { Exchange::at(exchange) };
             let name = exchange.bind(&held.worker).start_connect(wanted, timeout(nanos))?;
@@ -149,7 +149,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         worker: i64,
         group: i32,
     ) -> Result<bool> {
-        on(worker, |held: &HeldWorker| Ok(held.worker.test_group(narrow("the group", group)?)?))
+        on(worker, |held: &BoundWorker| Ok(held.worker.test_group(narrow("the group", group)?)?))
     }
 
     fn attach<'local>(
@@ -158,13 +158,13 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         worker: i64,
         bytes: i64,
     ) -> Result<()> {
-        on(worker, |held: &HeldWorker| {
+        on(worker, |held: &BoundWorker| {
             Ok(held.worker.attach_send_space(narrow("the size", bytes)?)?)
         })
     }
 
     fn try_detach<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<bool> {
-        on(worker, |held: &HeldWorker| Ok(held.worker.detach_send_space(NOW)?))
+        on(worker, |held: &BoundWorker| Ok(held.worker.detach_send_space(NOW)?))
     }
 
     fn address<'local>(

@@ -10,7 +10,7 @@ use std::time::Duration;
 use ferroverbs_transfer::binding::{self, Binding, PeerKey, Started, Step, Topic, Waiter};
 use ferroverbs_transfer::{Peer, Worker};
 
-use super::HeldWorker;
+use super::BoundWorker;
 use super::order::Order;
 use super::reports::{Arrival, Finished, Name};
 use crate::failure::Result;
@@ -212,7 +212,7 @@ impl Exchange {
 
     /// Takes the waiter's step, and returns its next.
     #[inline]
-    pub(crate) fn advance(&mut self, held: &HeldWorker, timeout: Option<Duration>) -> Result<i32> {
+    pub(crate) fn advance(&mut self, held: &BoundWorker, timeout: Option<Duration>) -> Result<i32> {
         let mut waiter = Waiter {
             topic: self.topic(),
             step: self.step(),

@@ -38,13 +38,13 @@ pub(crate) enum Cancellation {
 }
 
 /// A worker that Java holds.
-pub(crate) struct HeldWorker {
+pub(crate) struct BoundWorker {
     pub(crate) worker: Worker,
     /// How often a thread was interrupted that slept on the worker, or was about to.
     pub(crate) interrupts: AtomicI64,
 }
 
-impl HeldWorker {
+impl BoundWorker {
     pub(crate) fn new(worker: Worker) -> Self {
         // From here on the worker knows that its outcomes are Java's to take.
         drop(worker.bind(0));
@@ -52,7 +52,7 @@ impl HeldWorker {
     }
 }
 
-impl Drop for HeldWorker {
+impl Drop for BoundWorker {
     /// Java lets go of the requests' memory after this, though its peers may keep the worker longer.
     fn drop(&mut self) {
         // Each loss was logged when it was found.
@@ -83,7 +83,7 @@ pub(crate) fn on_source<R>(
     call: impl FnOnce(&Worker, Option<&Peer>) -> Result<R>,
 ) -> Result<R> {
     match peer {
-        0 => on(worker, |held: &HeldWorker| call(&held.worker, None)),
+        0 => on(worker, |held: &BoundWorker| call(&held.worker, None)),
         _ => on(peer, |peer: &Peer| call(peer.worker(), Some(peer))),
     }
 }

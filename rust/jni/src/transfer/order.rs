@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use ferroverbs::raw::is_mapped_file;
-use ferroverbs_transfer::binding::{Binding, Started, Terms, Wish, Work};
+use ferroverbs_transfer::binding::{Binding, OnMatch, StartOptions, Started, Work};
 use ferroverbs_transfer::{
     Buffer, Direction, Id, Layout, Peer, RemoteRegion, SendMode, Strategy, TransferOptions,
 };
@@ -79,7 +79,7 @@ impl Order {
     pub(crate) fn start<R>(
         &self,
         peer: Option<&Peer>,
-        start: impl FnOnce(Work<'_>, Terms) -> Result<R>,
+        start: impl FnOnce(Work<'_>, StartOptions) -> Result<R>,
     ) -> Result<R> {
         let (tag, group) = (self.tag as u64, optional("the group", self.group)?);
         let (remote, transfer);
@@ -95,12 +95,12 @@ impl Order {
             (Job::RevocableSend, Some(peer)) => Work::RevocableSend(peer, tag),
             (Job::Receive, _) => Work::Receive(peer, tag),
             (Job::ReceiveClaimed, _) => Work::ReceiveClaimed(self.claim as u64),
-            (Job::ReceiveWhole, _) => Work::Look(peer, tag, Wish::Whole, self.longest as u64),
-            (Job::Claim, _) => Work::Look(peer, tag, Wish::Claim, u64::MAX),
-            (Job::Peek, _) => Work::Look(peer, tag, Wish::Peek, u64::MAX),
+            (Job::ReceiveWhole, _) => Work::Look(peer, tag, OnMatch::Whole, self.longest as u64),
+            (Job::Claim, _) => Work::Look(peer, tag, OnMatch::Claim, u64::MAX),
+            (Job::Peek, _) => Work::Look(peer, tag, OnMatch::Peek, u64::MAX),
             (_, None) => return Err(Failure::Argument("the request needs a peer".into())),
         };
-        start(work, Terms { slot: self.slot as u64, group, is_prompt: self.is_prompt != 0 })
+        start(work, StartOptions { slot: self.slot as u64, group, is_prompt: self.is_prompt != 0 })
     }
 
     /// Starts a request whose memory is an array. A short message is copied straight to its packet.
@@ -109,16 +109,20 @@ impl Order {
         (env, array): (&Env<'_>, &JByteArray<'_>),
         binding: &mut Binding<'_>,
         work: Work<'_>,
-        terms: Terms,
+        start_options: StartOptions,
     ) -> Result<Started> {
         let (start, len) = self.range(array.len(env)?)?;
         let copy = |room: &mut [u8]| {
             HeapArray::copy_out(env, array, start, room);
             Ok(())
         };
-        match binding.try_send(work, len, terms, copy) {
+        match binding.try_send(work, len, start_options, copy) {
             Some(started) => Ok(started),
-            None => Ok(binding.start(work, HeapArray::buffer(env, array, start, len)?, terms)?),
+            None => Ok(binding.start(
+                work,
+                HeapArray::buffer(env, array, start, len)?,
+                start_options,
+            )?),
         }
     }
 

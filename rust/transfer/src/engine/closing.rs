@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use ferroverbs::MemoryRegion;
 
-use super::{Engine, Seat};
+use super::{Engine, PeerSlot};
 use crate::link::Phase;
 use crate::protocol::{Entry, Identity, News, Topic};
-use crate::{Buffer, Error, ErrorKind, Result};
+use crate::types::{Buffer, Error, ErrorKind, Result};
 
 /// How many peers the error of a worker's close names.
 const MOST_NAMED: usize = 8;
@@ -52,10 +52,12 @@ impl Engine {
     pub(crate) fn begin_close(&mut self, peer: &Identity, timeout: Option<Duration>) {
         self.protocol.discard_from(peer.key);
         let (index, deadline) = (peer.key.index(), self.deadline(timeout));
-        match &mut self.seats[index] {
-            seat if seat.peer().is_none_or(|own| own.key != peer.key) => {}
-            Seat::Linked(link) if link.is_closing() => link.deadline = link.deadline.min(deadline),
-            Seat::Linked(link) if link.phase == Phase::Open => {
+        match &mut self.slots[index] {
+            slot if slot.peer().is_none_or(|own| own.key != peer.key) => {}
+            PeerSlot::Linked(link) if link.is_closing() => {
+                link.deadline = link.deadline.min(deadline)
+            }
+            PeerSlot::Linked(link) if link.phase == Phase::Open => {
                 (link.phase, link.deadline) = (Phase::Closing, deadline);
                 self.protocol.sessions.list(peer.key);
             }
@@ -68,7 +70,7 @@ impl Engine {
     /// Takes no more, and closes every link as `begin_close` does.
     pub(crate) fn begin_closing_all(&mut self, timeout: Option<Duration>) {
         self.take_no_more(Error::new(ErrorKind::Closed, "transfer", "the worker is closed"));
-        for peer in Vec::from_iter(self.seats.iter().filter_map(Seat::peer).cloned()) {
+        for peer in Vec::from_iter(self.slots.iter().filter_map(PeerSlot::peer).cloned()) {
             self.begin_close(&peer, timeout);
         }
         self.fail_rest_if_closed();
@@ -90,7 +92,7 @@ impl Engine {
     /// Ends every link and request at once.
     pub(crate) fn shut_down(&mut self, cause: &Error) {
         self.take_no_more(cause.clone());
-        (0..self.seats.len()).for_each(|index| self.end_link(index, cause.clone()));
+        (0..self.slots.len()).for_each(|index| self.end_link(index, cause.clone()));
         self.fail_rest_if_closed();
     }
 
@@ -145,20 +147,20 @@ impl Engine {
     pub(super) fn end_failed_links(&mut self) {
         let failed = std::mem::take(&mut self.failed);
         for &index in &failed {
-            if let Seat::Linked(link) = &self.seats[index]
+            if let PeerSlot::Linked(link) = &self.slots[index]
                 && link.failure.is_some()
             {
                 // It may be disconnected already.
                 let _ = link.id.disconnect();
             }
         }
-        if !self.tools.limits.is_embedded {
+        if !self.resources.limits.is_embedded {
             // On some adapters only an armed queue is sure to be empty when a poll finds nothing.
             let _ = self.device.arm();
         }
         self.drain_completions();
         for index in failed {
-            if let Seat::Linked(link) = &self.seats[index]
+            if let PeerSlot::Linked(link) = &self.slots[index]
                 && let Some(cause) = link.failure.clone()
             {
                 self.end_link(index, cause);
@@ -174,16 +176,16 @@ impl Engine {
     #[cold]
     pub(super) fn end_link(&mut self, index: usize, cause: Error) {
         let (peer, was_closing, doubtful) =
-            match std::mem::replace(&mut self.seats[index], Seat::Free) {
-                Seat::Linked(link) => {
+            match std::mem::replace(&mut self.slots[index], PeerSlot::Free) {
+                PeerSlot::Linked(link) => {
                     let doubtful = link.doubtful_packets(&mut self.protocol);
                     let ending = (Arc::clone(&link.peer), link.is_closing(), doubtful);
-                    link.end(&mut self.tools);
-                    self.tools.staging.wake(&mut self.protocol);
+                    link.end(&mut self.resources);
+                    self.resources.staging.wake(&mut self.protocol);
                     ending
                 }
-                Seat::Calling(call) => (call.peer, false, 0),
-                Seat::Free => return,
+                PeerSlot::Calling(call) => (call.peer, false, 0),
+                PeerSlot::Free => return,
             };
         tracing::debug!("{cause}");
         self.connections.count -= 1;
@@ -205,6 +207,6 @@ impl Engine {
     }
 
     pub(super) fn deadline(&self, timeout: Option<Duration>) -> Instant {
-        Instant::now() + timeout.unwrap_or(self.tools.limits.timeout).min(crate::options::LONGEST)
+        Instant::now() + timeout.unwrap_or(self.resources.limits.timeout).min(crate::types::LONGEST)
     }
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
 use ferroverbs::{Access, MemoryRegion};
 
-use super::{Engine, Seat};
-use crate::link::{Link, Phase, Queues};
+use super::{Engine, PeerSlot};
+use crate::link::{Connection, Endpoint, Phase};
 use crate::protocol::{Entry, Identity, Kind, News, Owner, PeerKey, Topic};
-use crate::wire::{self, Hello};
-use crate::{Direction, Error, ErrorKind, Result, TransferOptions};
+use crate::types::wire::{self, Hello};
+use crate::types::{Direction, Error, ErrorKind, Result, TransferOptions};
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
 const GREETING_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ pub(crate) struct Connections {
     listeners: Vec<ConnectionId>,
     /// The peers that have connected, and that `accept` has not given out.
     newcomers: VecDeque<Arc<Identity>>,
-    /// How many seats are taken.
+    /// How many slots are taken.
     pub(super) count: usize,
     last_serial: u64,
     /// A byte that peers read to learn whether this side is alive. Soft-iWARP garbles an empty read.
@@ -91,7 +91,7 @@ impl Engine {
             Some(pulse) => pulse,
             absent => absent.insert(self.device.domain.register(vec![0], Access::REMOTE_READ)?),
         };
-        let (bounds, pulse) = (self.tools.limits.bounds, (&*pulse).into());
+        let (bounds, pulse) = (self.resources.limits.bounds, (&*pulse).into());
         let hello = Hello { budget: bounds.budget, packet_size: bounds.packet_size, pulse };
         let mut parameters = ConnectionParameters::default();
         parameters.private_data = hello.to_bytes();
@@ -106,22 +106,22 @@ impl Engine {
         Ok(bound)
     }
 
-    /// Finds a free seat, and leaves it free.
+    /// Finds a free slot, and leaves it free.
     fn new_peer(&mut self, address: SocketAddr) -> Result<Arc<Identity>> {
-        let free = self.seats.iter().position(|seat| matches!(seat, Seat::Free));
-        let (index, most) = (free.unwrap_or(self.seats.len()), self.tools.limits.max_peers);
+        let free = self.slots.iter().position(|slot| matches!(slot, PeerSlot::Free));
+        let (index, most) = (free.unwrap_or(self.slots.len()), self.resources.limits.max_peers);
         if index == most {
             let error = refusal(address, format_args!("this worker has its {most} peers already"));
             return Err(error.with_remedy("Raise its maximum of peers, or close some"));
         } else if free.is_none() {
-            self.seats.push(Seat::Free);
+            self.slots.push(PeerSlot::Free);
         }
         self.connections.last_serial += 1;
         Ok(Arc::new(Identity::new(PeerKey::new(self.connections.last_serial, index), address)))
     }
 
-    fn seat(&mut self, index: usize, seat: Seat) {
-        self.seats[index] = seat;
+    fn slot(&mut self, index: usize, slot: PeerSlot) {
+        self.slots[index] = slot;
         self.connections.count += 1;
         self.connections.watch_clock();
     }
@@ -133,16 +133,16 @@ impl Engine {
     ) -> Result<Arc<Identity>> {
         self.protocol.check_source(None)?;
         let (id, peer) = (self.id_for_connecting(address)?, self.new_peer(address)?);
-        id.resolve_address(None, address, self.tools.limits.timeout)?;
+        id.resolve_address(None, address, self.resources.limits.timeout)?;
         let call = Call { id: Some(id), peer: Arc::clone(&peer), deadline: self.deadline(timeout) };
-        self.seat(peer.key.index(), Seat::Calling(call));
+        self.slot(peer.key.index(), PeerSlot::Calling(call));
         Ok(peer)
     }
 
     /// A link has had its peer's first packet.
     #[cold]
     pub(super) fn welcome(&mut self, index: usize) {
-        let Seat::Linked(link) = &self.seats[index] else { return };
+        let PeerSlot::Linked(link) = &self.slots[index] else { return };
         link.peer.opened.get_or_init(|| ());
         self.protocol.requests.news.push(News::All(Topic::Connected(link.peer.key)));
         if let (Some(session), false) = (self.protocol.sessions.list(link.peer.key), link.is_caller)
@@ -150,7 +150,7 @@ impl Engine {
             session.owes_greeting = true;
             let newcomers = &mut self.connections.newcomers;
             // A server that never accepts must not collect its past clients.
-            if newcomers.len() >= 2 * self.tools.limits.max_peers {
+            if newcomers.len() >= 2 * self.resources.limits.max_peers {
                 newcomers.retain(|earlier| earlier.ended.get().is_none());
             }
             newcomers.push_back(Arc::clone(&link.peer));
@@ -182,13 +182,14 @@ impl Engine {
         let now = Instant::now();
         self.protocol.tick(now);
         if now >= self.connections.next_pulse {
-            self.connections.next_pulse = now + self.tools.limits.timeout.max(GREETING_INTERVAL);
-            (0..self.seats.len()).for_each(|index| self.take_pulse(index));
+            self.connections.next_pulse =
+                now + self.resources.limits.timeout.max(GREETING_INTERVAL);
+            (0..self.slots.len()).for_each(|index| self.take_pulse(index));
         }
         if self.connections.next_look.take_if(|next| *next <= now).is_some() {
             // The answer may have come in time, while nobody drove the worker.
             self.drain_completions();
-            (0..self.seats.len()).for_each(|index| busy |= self.check_deadline(index, now));
+            (0..self.slots.len()).for_each(|index| busy |= self.check_deadline(index, now));
         }
         self.connections.is_changing = self.connections.next_look.is_some();
         busy
@@ -198,7 +199,7 @@ impl Engine {
     /// peer's next frame has none. A peer's device answers this, whether its worker is driven or not.
     fn take_pulse(&mut self, index: usize) {
         // One at a time: a second would tell no more.
-        if let Seat::Linked(link) = &mut self.seats[index]
+        if let PeerSlot::Linked(link) = &mut self.slots[index]
             && link.phase == Phase::Open
             && !self.protocol.requests.table.contains_key(link.pulse.1)
         {
@@ -217,9 +218,9 @@ impl Engine {
 
     /// Returns whether its time was up.
     fn check_deadline(&mut self, index: usize, now: Instant) -> bool {
-        let (peer, deadline, verb) = match &mut self.seats[index] {
-            Seat::Calling(call) => (&call.peer, call.deadline, "connect"),
-            Seat::Linked(link) if link.phase != Phase::Open => {
+        let (peer, deadline, verb) = match &mut self.slots[index] {
+            PeerSlot::Calling(call) => (&call.peer, call.deadline, "connect"),
+            PeerSlot::Linked(link) if link.phase != Phase::Open => {
                 if link.phase == Phase::Greeting
                     && link.is_caller
                     && now >= link.next_greeting
@@ -241,8 +242,8 @@ impl Engine {
         let error = Error::new(ErrorKind::TimedOut, verb, detail).with_remedy(
             "A worker answers only while it waits, tests or probes, or has a progress thread",
         );
-        match self.seats[index] {
-            Seat::Linked(_) => self.fail_link(index, error),
+        match self.slots[index] {
+            PeerSlot::Linked(_) => self.fail_link(index, error),
             _ => self.end_link(index, error),
         }
         true
@@ -254,12 +255,12 @@ impl Engine {
                 .admit(id, &event)
                 .unwrap_or_else(|cause| tracing::warn!("a client was refused: {cause}"));
         }
-        let is_its = |seat: &Seat| match seat {
-            Seat::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
-            Seat::Linked(link) => link.id.id() == event.id(),
-            Seat::Free => false,
+        let is_its = |slot: &PeerSlot| match slot {
+            PeerSlot::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
+            PeerSlot::Linked(link) => link.id.id() == event.id(),
+            PeerSlot::Free => false,
         };
-        let Some(index) = self.seats.iter().position(is_its) else { return };
+        let Some(index) = self.slots.iter().position(is_its) else { return };
         if let Err(cause) = self.advance(index, &event) {
             self.end_link(index, cause);
         }
@@ -268,8 +269,8 @@ impl Engine {
     fn admit(&mut self, id: ConnectionId, request: &Event) -> Result<()> {
         self.protocol.check_source(None)?;
         let address = request.peer_address().expect("a request has a source");
-        // A peer that has just left may still have its seat.
-        if self.connections.count == self.tools.limits.max_peers {
+        // A peer that has just left may still have its slot.
+        if self.connections.count == self.resources.limits.max_peers {
             self.drain_completions();
             self.flush(false);
         }
@@ -287,7 +288,7 @@ impl Engine {
                 &why,
                 refusal(address, format_args!("it came through another device: {why}")),
             ));
-        } else if leftovers >= self.tools.limits.most_leftovers {
+        } else if leftovers >= self.resources.limits.most_leftovers {
             let cause =
                 refusal(address, format_args!("departed peers have left {leftovers} bytes here"))
                     .with_remedy(
@@ -302,25 +303,25 @@ impl Engine {
             refuse("the worker there has all the peers that it may have", cause)
         })?;
         let equipped = self.parameters().and_then(|it| Ok((it, self.new_queues(&id, &peer)?)));
-        let (parameters, queues) = equipped.map_err(|cause| {
+        let (parameters, endpoint) = equipped.map_err(|cause| {
             refuse(
                 "the worker there lacks the locked memory or the queues for one more peer",
                 cause,
             )
         })?;
-        let mut link = Box::new(Link::new(queues, id, peer, false, self.deadline(None)));
+        let mut link = Box::new(Connection::new(endpoint, id, peer, false, self.deadline(None)));
         link.id.accept(&parameters)?;
         // The client's greeting may overtake the event that says that the connection is up.
         (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
         self.protocol.open(&link.peer, &hello);
-        self.seat(link.peer.key.index(), Seat::Linked(link));
+        self.slot(link.peer.key.index(), PeerSlot::Linked(link));
         Ok(())
     }
 
-    fn new_queues(&mut self, id: &ConnectionId, peer: &Identity) -> Result<Queues> {
-        let limits = &self.tools.limits;
+    fn new_queues(&mut self, id: &ConnectionId, peer: &Identity) -> Result<Endpoint> {
+        let limits = &self.resources.limits;
         if !limits.is_embedded {
-            self.tools.staging.reserve()?;
+            self.resources.staging.reserve()?;
         }
         let queue = self.device.queue_for(peer.key.index(), limits.max_peers)?;
         // A sleeper has not armed a queue that is new.
@@ -329,17 +330,17 @@ impl Engine {
             Some(sink) => sink,
             absent => absent.insert(self.device.domain.register(vec![0], limits.sink_access)?),
         };
-        Queues::new(id, peer, (&self.device.queues[queue].0, sink), limits)
+        Endpoint::new(id, peer, (&self.device.queues[queue].0, sink), limits)
     }
 
     fn advance(&mut self, index: usize, event: &Event) -> Result<()> {
-        let timeout = self.tools.limits.timeout;
-        match (event.kind(), &mut self.seats[index]) {
-            (EventKind::AddressResolved, Seat::Calling(Call { id: Some(id), .. })) => {
+        let timeout = self.resources.limits.timeout;
+        match (event.kind(), &mut self.slots[index]) {
+            (EventKind::AddressResolved, PeerSlot::Calling(Call { id: Some(id), .. })) => {
                 id.resolve_route(timeout)
             }
-            (EventKind::RouteResolved, Seat::Calling(_)) => self.connect(index),
-            (EventKind::Established, Seat::Linked(link)) if link.is_caller => {
+            (EventKind::RouteResolved, PeerSlot::Calling(_)) => self.connect(index),
+            (EventKind::Established, PeerSlot::Linked(link)) if link.is_caller => {
                 let hello = Hello::from_bytes(event.private_data())
                     .map_err(|why| refusal(link.peer.address, why))?;
                 (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
@@ -350,8 +351,8 @@ impl Engine {
             }
             (EventKind::Established | EventKind::AddressChange, _) => Ok(()),
             // What arrived before is still to be read, and the flush behind it then ends the link.
-            (EventKind::Disconnected, Seat::Linked(_)) => Ok(()),
-            (EventKind::Rejected, Seat::Linked(link)) => {
+            (EventKind::Disconnected, PeerSlot::Linked(_)) => Ok(()),
+            (EventKind::Rejected, PeerSlot::Linked(link)) => {
                 let why = wire::read_rejection(event.private_data());
                 Err(why.map_or_else(|| event.to_error(), |why| refusal(link.peer.address, why)))
             }
@@ -360,14 +361,15 @@ impl Engine {
     }
 
     fn connect(&mut self, index: usize) -> Result<()> {
-        let Seat::Calling(call) = &mut self.seats[index] else { return Ok(()) };
+        let PeerSlot::Calling(call) = &mut self.slots[index] else { return Ok(()) };
         let (Some(id), peer, deadline) = (call.id.take(), Arc::clone(&call.peer), call.deadline)
         else {
             return Ok(());
         };
-        let link = Box::new(Link::new(self.new_queues(&id, &peer)?, id, peer, true, deadline));
+        let link =
+            Box::new(Connection::new(self.new_queues(&id, &peer)?, id, peer, true, deadline));
         link.id.connect(&self.parameters()?)?;
-        self.seats[index] = Seat::Linked(link);
+        self.slots[index] = PeerSlot::Linked(link);
         Ok(())
     }
 }

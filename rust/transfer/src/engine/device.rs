@@ -1,20 +1,18 @@
 //! A worker's device: its choice, and the completion queues on it, which grow as peers come.
 
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use ferroverbs::cm::{self, ConnectionId};
 use ferroverbs::{
     Capabilities, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context,
     MemoryRegion, Notify, ProtectionDomain,
 };
+use rustix::event::epoll;
 
 use super::Engine;
-use crate::link::{MOST_COMPLETIONS, Tools};
-use crate::options::Limits;
-use crate::staging::Staging;
-use crate::waiting::watch;
-use crate::{Result, WorkerOptions, buffer};
+use crate::link::{MOST_COMPLETIONS, Resources, Staging};
+use crate::types::{Error, ErrorKind, Limits, Result, WorkerOptions, buffer};
 
 /// An adapter pins a completion queue whole, and most round it up to a power of two less one. Some
 /// cannot resize one safely, so each further queue is twice the size of the one before.
@@ -24,7 +22,7 @@ const FIRST_QUEUE_ON_ADAPTER: u64 = 4096;
 pub(crate) struct Device {
     pub(super) domain: ProtectionDomain,
     pub(crate) channel: CompletionChannel,
-    /// Each with the number of seats that it and those before it serve.
+    /// Each with the number of slots that it and those before it serve.
     pub(super) queues: Vec<(CompletionQueue, usize)>,
     whereabouts: Option<String>,
     _address_space: Option<MemoryRegion>,
@@ -44,7 +42,7 @@ impl Device {
         domain: ProtectionDomain,
         options: &WorkerOptions,
         descriptor: &OwnedFd,
-    ) -> Result<(Self, Tools)> {
+    ) -> Result<(Self, Resources)> {
         let mut limits = Limits::new(options, domain.context())?;
         let channel = domain.context().create_completion_channel()?;
         watch(descriptor, &channel)?;
@@ -53,7 +51,7 @@ impl Device {
         let staging = Staging::new(&domain, limits.sink_access, limits.buffer_size as usize);
         Ok((
             Self { domain, channel, queues: Vec::new(), whereabouts: None, _address_space },
-            Tools { staging, limits },
+            Resources { staging, limits },
         ))
     }
 
@@ -61,26 +59,26 @@ impl Device {
         self.queues.iter().try_for_each(|(queue, _)| queue.arm(Notify::Next))
     }
 
-    /// Makes the completion queue for a seat, unless that exists, and returns its place.
-    pub(super) fn queue_for(&mut self, seat: usize, max_peers: usize) -> Result<usize> {
+    /// Makes the completion queue for a slot, unless that exists, and returns its place.
+    pub(super) fn queue_for(&mut self, slot: usize, max_peers: usize) -> Result<usize> {
         let device = self.domain.context();
         loop {
-            if let Some(place) = self.queues.iter().position(|(_, seats)| seat < *seats) {
+            if let Some(place) = self.queues.iter().position(|(_, slots)| slot < *slots) {
                 return Ok(place);
             }
-            let served = self.queues.last().map_or(0, |(_, seats)| *seats);
+            let served = self.queues.last().map_or(0, |(_, slots)| *slots);
             let step = match device.supports(Capabilities::EMBEDDED) {
                 true => u64::MAX,
                 false => (FIRST_QUEUE_ON_ADAPTER << self.queues.len().min(32)) - 1,
             };
             let room = step.min(device.attributes().max_completions.into()) as u32;
             // The completions of a link that has just ended may still be there beside its successor's.
-            let seats =
+            let slots =
                 (room / MOST_COMPLETIONS).saturating_sub(1).clamp(1, (max_peers - served) as u32);
-            let options = CompletionQueueOptions::new((seats + 1) * MOST_COMPLETIONS);
+            let options = CompletionQueueOptions::new((slots + 1) * MOST_COMPLETIONS);
             let queue = device.create_completion_queue(options.with_channel(&self.channel))?;
             queue.never_yield();
-            self.queues.push((queue, served + seats as usize));
+            self.queues.push((queue, served + slots as usize));
         }
     }
 }
@@ -103,9 +101,9 @@ impl Engine {
         if let Choice::Open(options) = &self.choice
             && device != self.context()
         {
-            (self.device, self.tools) =
+            (self.device, self.resources) =
                 Device::new(device.create_protection_domain()?, options, &self.descriptor)?;
-            self.protocol.bounds = self.tools.limits.bounds;
+            self.protocol.bounds = self.resources.limits.bounds;
             // A sleeper has the other device's channel.
             self.connections.watch_clock();
         }
@@ -147,4 +145,13 @@ impl Engine {
         };
         self.device.whereabouts.get_or_insert_with(describe).clone()
     }
+}
+
+pub(crate) fn creation_failure(errno: rustix::io::Errno) -> Error {
+    Error::new(ErrorKind::System, "create worker", errno).with_errno(errno.raw_os_error())
+}
+
+pub(crate) fn watch(epoll: &OwnedFd, source: impl AsFd) -> Result<()> {
+    epoll::add(epoll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+        .map_err(creation_failure)
 }

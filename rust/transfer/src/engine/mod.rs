@@ -13,27 +13,28 @@ pub(crate) use batching::{Batching, TIMER};
 use closing::Losses;
 use connections::Connections;
 use device::{Choice, Device};
+pub(crate) use device::{creation_failure, watch};
 use ferroverbs::cm::EventChannel;
 use ferroverbs::{Context, raw, settings};
-pub use operations::Work;
-pub(crate) use operations::{Sent, check_writable};
+pub(crate) use operations::Work;
+pub(crate) use operations::{Identified, Sent};
 
-use crate::link::{Arrival, Link, Phase, Tools, WorkId};
+use crate::link::{Arrival, Connection, Phase, Resources, WorkId};
 use crate::protocol::{Identity, MessageKey, PeerKey, Protocol, Topic};
-use crate::{Error, RequestKey, Result, WorkerOptions};
+use crate::types::{Error, RequestKey, Result, WorkerOptions};
 
 const BATCH: usize = 64;
 /// Connection events are rare, and a lost peer shows in the completion queue too.
-const POLLS_PER_GLANCE: u32 = 64;
+const POLLS_PER_EVENT_CHECK: u32 = 64;
 
 /// The place of a peer that is connected, or about to be.
-enum Seat {
+enum PeerSlot {
     Free,
     Calling(connections::Call),
-    Linked(Box<Link>),
+    Linked(Box<Connection>),
 }
 
-impl Seat {
+impl PeerSlot {
     fn peer(&self) -> Option<&Arc<Identity>> {
         match self {
             Self::Free => None,
@@ -45,9 +46,9 @@ impl Seat {
 
 pub(crate) struct Engine {
     // Declared first, so that the queue pairs go before the requests' buffers do.
-    seats: Vec<Seat>,
+    slots: Vec<PeerSlot>,
     pub(crate) protocol: Protocol,
-    pub(crate) tools: Tools,
+    pub(crate) resources: Resources,
     pub(crate) batching: Batching,
     pub(crate) connections: Connections,
     pub(crate) device: Device,
@@ -55,7 +56,7 @@ pub(crate) struct Engine {
     /// The epoll instance that watches the device's channel.
     descriptor: Arc<OwnedFd>,
     batch: Box<[raw::Completion; BATCH]>,
-    /// The seats whose links are about to end.
+    /// The slots whose links are about to end.
     failed: Vec<usize>,
     losses: Losses,
     polls: u32,
@@ -69,12 +70,12 @@ impl Engine {
     ) -> Result<Self> {
         let default_domain = || Context::open_default()?.create_protection_domain();
         let domain = options.domain.clone().map_or_else(default_domain, Ok)?;
-        let (device, tools) = Device::new(domain, options, &descriptor)?;
+        let (device, resources) = Device::new(domain, options, &descriptor)?;
         let is_named = options.domain.is_some() || settings::device().is_some();
         Ok(Self {
-            seats: Vec::new(),
-            protocol: Protocol::new(tools.limits.bounds),
-            tools,
+            slots: Vec::new(),
+            protocol: Protocol::new(resources.limits.bounds),
+            resources,
             batching: Batching::default(),
             connections: Connections::new(events),
             device,
@@ -91,7 +92,8 @@ impl Engine {
     #[inline]
     pub(crate) fn progress(&mut self) -> bool {
         self.polls = self.polls.wrapping_add(1);
-        let glance = self.polls.is_multiple_of(POLLS_PER_GLANCE) || self.connections.is_changing;
+        let glance =
+            self.polls.is_multiple_of(POLLS_PER_EVENT_CHECK) || self.connections.is_changing;
         let was_holding = self.batching.is_holding();
         if was_holding {
             self.release();
@@ -114,8 +116,8 @@ impl Engine {
     #[inline]
     pub(crate) fn holds(&self, topic: Topic) -> bool {
         let (protocol, requests) = (&self.protocol, &self.protocol.requests);
-        let seat = |peer: PeerKey| {
-            self.seats.get(peer.index()).and_then(Seat::peer).filter(|it| it.key == peer)
+        let slot = |peer: PeerKey| {
+            self.slots.get(peer.index()).and_then(PeerSlot::peer).filter(|it| it.key == peer)
         };
         match topic {
             Topic::Request(number) => {
@@ -124,12 +126,12 @@ impl Engine {
             Topic::Claim(number) => protocol.is_claim_settled(MessageKey::from_number(number)),
             Topic::Group(number) => requests.is_group_finished(number),
             Topic::Notice(peer) => {
-                let has_gone = || peer != PeerKey::ANY && seat(peer).is_none();
+                let has_gone = || peer != PeerKey::ANY && slot(peer).is_none();
                 protocol.has_notice(peer) || protocol.closed.is_some() || has_gone()
             }
             Topic::Newcomer => self.connections.has_newcomer() || protocol.closed.is_some(),
-            Topic::Connected(peer) => seat(peer).is_none_or(|it| it.opened.get().is_some()),
-            Topic::Ended(peer) => seat(peer).is_none(),
+            Topic::Connected(peer) => slot(peer).is_none_or(|it| it.opened.get().is_some()),
+            Topic::Ended(peer) => slot(peer).is_none(),
             Topic::Space => requests.space.as_ref().is_none_or(|space| space.messages == 0),
             Topic::Closed => protocol.closed.is_some() && self.connections.count == 0,
         }
@@ -139,7 +141,7 @@ impl Engine {
     #[inline]
     fn poll(&mut self) -> usize {
         let count = (0..self.device.queues.len()).map(|queue| self.poll_queue(queue)).sum();
-        self.tools.staging.wake(&mut self.protocol);
+        self.resources.staging.wake(&mut self.protocol);
         count
     }
 
@@ -155,9 +157,9 @@ impl Engine {
         };
         for index in 0..count {
             let (completion, work) = (&self.batch[index], WorkId(self.batch[index].id));
-            let Some(Seat::Linked(link)) = self.seats.get_mut(work.link()) else { continue };
-            if link.queues.owns(work) {
-                match link.complete(completion, &mut self.protocol, &mut self.tools) {
+            let Some(PeerSlot::Linked(link)) = self.slots.get_mut(work.link()) else { continue };
+            if link.endpoint.owns(work) {
+                match link.complete(completion, &mut self.protocol, &mut self.resources) {
                     Ok(Arrival::Messages(count)) => self.batching.note_arrivals(count),
                     Ok(Arrival::Greeting) => self.welcome(work.link()),
                     Err(cause) => self.fail_link(work.link(), cause),
@@ -172,7 +174,7 @@ impl Engine {
     pub(crate) fn flush(&mut self, may_hold: bool) {
         loop {
             while let Some(peer) = self.protocol.sessions.next_listed() {
-                if working_link(&mut self.seats, peer)
+                if working_link(&mut self.slots, peer)
                     .is_some_and(|it| !it.is_idle(&mut self.protocol))
                 {
                     self.flush_link(peer, may_hold);
@@ -187,9 +189,10 @@ impl Engine {
 
     #[inline(never)]
     fn flush_link(&mut self, peer: PeerKey, may_hold: bool) {
-        let Some(link) = working_link(&mut self.seats, peer) else { return };
-        let may_hold = may_hold && self.tools.limits.is_embedded && self.batching.expects_more();
-        let outcome = link.prepare(&mut self.protocol, &mut self.tools);
+        let Some(link) = working_link(&mut self.slots, peer) else { return };
+        let may_hold =
+            may_hold && self.resources.limits.is_embedded && self.batching.expects_more();
+        let outcome = link.prepare(&mut self.protocol, &mut self.resources);
         if outcome.is_ok() && may_hold && link.could_wait(&mut self.protocol) {
             self.batching
                 .held
@@ -206,7 +209,7 @@ impl Engine {
     #[inline(never)]
     pub(crate) fn release(&mut self) {
         while let Some(peer) = self.batching.held.pop() {
-            if let Some(link) = working_link(&mut self.seats, peer) {
+            if let Some(link) = working_link(&mut self.slots, peer) {
                 link.is_held = false;
                 link.post(&mut self.protocol)
                     .unwrap_or_else(|cause| self.fail_link(peer.index(), cause));
@@ -223,7 +226,7 @@ impl Engine {
 
     #[cold]
     fn fail_link(&mut self, index: usize, cause: Error) {
-        if let Seat::Linked(link) = &mut self.seats[index]
+        if let PeerSlot::Linked(link) = &mut self.slots[index]
             && link.failure.is_none()
         {
             link.failure = Some(cause);
@@ -235,22 +238,26 @@ impl Engine {
 
 /// The peer's link, unless that has ended or is about to.
 #[inline]
-fn working_link(seats: &mut [Seat], peer: PeerKey) -> Option<&mut Link> {
-    match seats.get_mut(peer.index())? {
-        Seat::Linked(link) if link.peer.key == peer && link.failure.is_none() => Some(link),
+fn working_link(slots: &mut [PeerSlot], peer: PeerKey) -> Option<&mut Connection> {
+    match slots.get_mut(peer.index())? {
+        PeerSlot::Linked(link) if link.peer.key == peer && link.failure.is_none() => Some(link),
         _ => None,
     }
 }
 
 /// The link, if it takes new requests.
 #[inline]
-fn open_link<'a>(seats: &'a mut [Seat], peer: &Identity) -> Result<&'a mut Link> {
-    match &mut seats[peer.key.index()] {
-        Seat::Linked(link) if link.peer.key == peer.key && link.is_closing() => Err(peer.closed()),
-        Seat::Linked(link) if link.peer.key == peer.key && link.phase == Phase::Open => Ok(link),
+fn open_link<'a>(slots: &'a mut [PeerSlot], peer: &Identity) -> Result<&'a mut Connection> {
+    match &mut slots[peer.key.index()] {
+        PeerSlot::Linked(link) if link.peer.key == peer.key && link.is_closing() => {
+            Err(peer.closed())
+        }
+        PeerSlot::Linked(link) if link.peer.key == peer.key && link.phase == Phase::Open => {
+            Ok(link)
+        }
         _ => Err(peer.ended.get().cloned().unwrap_or_else(|| {
             let detail = format_args!("{} is still connecting", peer.address);
-            Error::new(crate::ErrorKind::WrongState, "transfer", detail)
+            Error::new(crate::types::ErrorKind::WrongState, "transfer", detail)
         })),
     }
 }

@@ -5,29 +5,37 @@ use std::sync::Arc;
 
 use ferroverbs::RemoteAddress;
 
-use super::{Engine, open_link, working_link};
-use crate::protocol::{Arrived, Entry, Identity, Kind, MessageKey, Owner, PeerKey, Queue, Wish};
-use crate::wire::EAGER;
-use crate::{
-    ANY_TAG, Access, Buffer, Details, Direction, Error, ErrorKind, Peer, RemoteRegion,
-    RequestFlags, RequestId, RequestKey, Result, SendMode, TransferOptions, invalid,
+use super::{Engine, PeerSlot, open_link, working_link};
+use crate::link::{Phase, PostedWindow};
+use crate::protocol::{Arrived, Entry, Identity, Kind, MessageKey, OnMatch, Owner, PeerKey, Queue};
+use crate::types::wire::EAGER;
+use crate::types::{
+    ANY_TAG, Access, Buffer, Direction, Error, ErrorKind, RemoteRegion, RequestFlags, RequestKey,
+    Result, SendMode, TransferOptions, check_writable, invalid,
 };
 
-/// What a request is to do.
-#[derive(Clone, Copy)]
-pub enum Work<'a> {
+/// What a request is to do, with a peer of the caller's type.
+#[derive(Clone)]
+pub enum Work<'a, P> {
     /// A put or get.
-    Transfer(Direction, &'a Peer, &'a RemoteRegion, &'a TransferOptions),
+    Transfer(Direction, &'a P, &'a RemoteRegion, &'a TransferOptions),
     /// A send with this tag.
-    Send(&'a Peer, u64, SendMode),
+    Send(&'a P, u64, SendMode),
     /// A standard send that can be cancelled until it is done, as the peer does not read its memory.
-    RevocableSend(&'a Peer, u64),
+    RevocableSend(&'a P, u64),
     /// A receive of this tag into the buffer.
-    Receive(Option<&'a Peer>, u64),
+    Receive(Option<&'a P>, u64),
     /// A receive of the claimed message with this number.
     ReceiveClaimed(u64),
     /// A receive with no buffer, for a message of up to so many bytes.
-    Look(Option<&'a Peer>, u64, Wish, u64),
+    Look(Option<&'a P>, u64, OnMatch, u64),
+}
+
+impl<P: Clone> Copy for Work<'_, P> {}
+
+/// A handle of a peer.
+pub(crate) trait Identified: Clone {
+    fn identity(&self) -> &Arc<Identity>;
 }
 
 /// How far a short message has come that needed no request to be packed.
@@ -40,31 +48,35 @@ pub(crate) enum Sent {
 impl Engine {
     /// Enters a request in the table. If it is refused, it is the caller's to end.
     #[inline(always)]
-    pub(crate) fn start(&mut self, work: Work<'_>, buffer: Buffer) -> (RequestKey, Result<()>) {
+    pub(crate) fn start(
+        &mut self,
+        work: Work<'_, impl Identified>,
+        buffer: Buffer,
+    ) -> (RequestKey, Result<()>) {
         let (kind, peer, tag) = match work {
             Work::Transfer(Direction::Put, peer, ..) => (Kind::Put, Some(peer), 0),
             Work::Transfer(Direction::Get, peer, ..) => (Kind::Get, Some(peer), 0),
             Work::Send(peer, tag, _) | Work::RevocableSend(peer, tag) => {
                 (Kind::Send, Some(peer), tag)
             }
-            Work::Receive(peer, tag) => (Kind::Receive(Wish::Fill), peer, tag),
-            Work::ReceiveClaimed(_) => (Kind::Receive(Wish::Fill), None, 0),
-            Work::Look(peer, tag, wish, _) => (Kind::Receive(wish), peer, tag),
+            Work::Receive(peer, tag) => (Kind::Receive(OnMatch::Fill), peer, tag),
+            Work::ReceiveClaimed(_) => (Kind::Receive(OnMatch::Fill), None, 0),
+            Work::Look(peer, tag, on_match, _) => (Kind::Receive(on_match), peer, tag),
         };
         let usable = self.check_buffer(&buffer, matches!(kind, Kind::Receive(_)));
         let request = self.protocol.requests.table.insert(Entry::new(
             kind,
-            peer.map(|it| &it.identity),
+            peer.map(|it| it.identity()),
             tag,
             buffer,
         ));
         let started = usable.and_then(|()| match work {
             Work::Transfer(direction, peer, remote, transfer) => {
-                self.transfer(request, direction, &peer.identity, remote, transfer)
+                self.transfer(request, direction, peer.identity(), remote, transfer)
             }
-            Work::Send(peer, _, mode) => self.send(request, &peer.identity, mode, true),
+            Work::Send(peer, _, mode) => self.send(request, peer.identity(), mode, true),
             Work::RevocableSend(peer, _) => {
-                self.send(request, &peer.identity, SendMode::Standard, false)
+                self.send(request, peer.identity(), SendMode::Standard, false)
             }
             Work::Receive(..) => self.protocol.receive(request),
             Work::ReceiveClaimed(claim) => {
@@ -83,7 +95,11 @@ impl Engine {
 
     /// As `start`, where a refusal is the request's outcome.
     #[inline(always)]
-    pub(crate) fn start_or_fail(&mut self, work: Work<'_>, buffer: Buffer) -> RequestKey {
+    pub(crate) fn start_or_fail(
+        &mut self,
+        work: Work<'_, impl Identified>,
+        buffer: Buffer,
+    ) -> RequestKey {
         let (request, started) = self.start(work, buffer);
         started.unwrap_or_else(|cause| self.protocol.requests.end(request, Some(cause)));
         request
@@ -107,14 +123,18 @@ impl Engine {
         remote: &RemoteRegion,
         transfer: &TransferOptions,
     ) -> Result<()> {
-        let (entry, limits) = (&mut self.protocol.requests.table[request], &self.tools.limits);
+        let (entry, limits) = (&mut self.protocol.requests.table[request], &self.resources.limits);
         entry.flags.set(RequestFlags::EXCLUSIVE, transfer.exclusive);
         let extra = entry.extra();
         (extra.local_id, extra.remote_id) = (transfer.local_id, transfer.remote_id);
         extra.remote = Some(remote.start.offset(transfer.displacement));
         extra.owes_notice = transfer.remote_id.is_some();
         if transfer.is_one_small_piece(direction, &entry.buffer, remote, limits)
-            && open_link(&mut self.seats, peer)?.try_hop(request, &mut self.protocol, limits)
+            && open_link(&mut self.slots, peer)?.try_post_unplanned(
+                request,
+                &mut self.protocol,
+                limits,
+            )
         {
             self.protocol.tie(peer.key, request);
             return Ok(());
@@ -123,7 +143,7 @@ impl Engine {
         let (planner, size) = transfer.plan(direction, &entry.buffer, remote, limits)?;
         (entry.size, entry.remaining, entry.extra().planner) =
             (size, size, Some(Box::new(planner)));
-        open_link(&mut self.seats, peer)?;
+        open_link(&mut self.slots, peer)?;
         self.protocol.enqueue(peer.key, request, Queue::Job);
         Ok(())
     }
@@ -143,7 +163,7 @@ impl Engine {
         if entry.tag == ANY_TAG {
             return Err(invalid("send", "the tag is ANY_TAG, which is only for receiving"));
         }
-        open_link(&mut self.seats, peer)?;
+        open_link(&mut self.slots, peer)?;
         if mode == SendMode::Buffered {
             let unattached = || {
                 Error::new(ErrorKind::NoSpace, "send", "no space is attached for buffered sends")
@@ -182,12 +202,13 @@ impl Engine {
         may_hold: bool,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Option<Sent> {
-        let link = working_link(&mut self.seats, peer.key)
-            .filter(|link| link.phase == crate::link::Phase::Open && tag != ANY_TAG)?;
+        let link = working_link(&mut self.slots, peer.key)
+            .filter(|link| link.phase == Phase::Open && tag != ANY_TAG)?;
         // After a failure the caller goes the long way, and meets it again.
-        self.protocol.try_pack(peer.key, &mut link.queues, (tag, len), fill)?.ok()?;
+        self.protocol.try_pack(peer.key, &mut link.endpoint, (tag, len), fill)?.ok()?;
         self.batching.note_send();
-        let may_hold = may_hold && self.tools.limits.is_embedded && self.batching.expects_more();
+        let may_hold =
+            may_hold && self.resources.limits.is_embedded && self.batching.expects_more();
         if !may_hold {
             match link.post(&mut self.protocol) {
                 Ok(()) => return Some(Sent::Posted),
@@ -236,51 +257,14 @@ impl Engine {
         bytes
     }
 
-    /// Its peer is left for the caller to fill in.
-    pub(crate) fn details(&mut self, request: RequestKey) -> Option<Details> {
-        let entry = self.protocol.requests.table.get(request)?;
-        let link = working_link(&mut self.seats, PeerKey::of(entry.peer.as_deref()));
-        let flight = link.and_then(|link| link.mover.oldest_flight_of(request));
-        let extra = entry.extra.as_deref();
-        let moves = extra.filter(|_| entry.kind != Kind::Send);
-        let mut flags = entry.flags;
-        let is_source = matches!(entry.kind, Kind::Put | Kind::Send);
-        let direction = if is_source { Direction::Put } else { Direction::Get };
-        flags.set(
-            RequestFlags::REGISTERED,
-            self.tools.limits.key(direction, &entry.buffer).is_some(),
-        );
-        Some(Details {
-            id: RequestId(request),
-            peer: None,
-            tag: entry.tag,
-            operation: entry.operation(),
-            state: entry.state,
-            flags,
-            attachment: entry.attachment,
-            completed_by: entry.completed_by(),
-            size: entry.size,
-            remaining: entry.remaining,
-            wire_bytes: moves.map_or(entry.size - entry.remaining, |it| it.wire_bytes),
-            group: entry.group,
-            local_address: entry.buffer.address(),
-            local_id: extra.and_then(|it| it.local_id),
-            remote_address: moves.and_then(|it| it.remote).map(|it| it.address),
-            remote_id: extra.and_then(|it| it.remote_id),
-            completions_owed: extra.map_or(0, |it| it.completions_owed),
-            report: entry.report,
-            work_id: extra.map_or(0, |it| it.work_id),
-            staging_address: flight
-                .and_then(|it| it.staging.as_ref())
-                .map(|it| it.remote().address),
-            window: flight.map(|flight| flight.window.clone()),
-            message: entry.message_status(),
-        })
+    /// A request's oldest window that is posted.
+    pub(crate) fn oldest_window_of(&self, request: RequestKey) -> Option<&PostedWindow> {
+        let peer = self.protocol.requests.table.get(request)?.peer.as_ref()?;
+        match self.slots.get(peer.key.index())? {
+            PeerSlot::Linked(link) if link.peer.key == peer.key => {
+                link.one_sided.oldest_window_of(request)
+            }
+            _ => None,
+        }
     }
-}
-
-#[inline]
-pub(crate) fn check_writable(buffer: &Buffer) -> Result<()> {
-    let detail = "the buffer is registered without local write access";
-    buffer.is_writable().then_some(()).ok_or_else(|| invalid("transfer", detail))
 }

@@ -1,20 +1,21 @@
 //! One peer's connection: carries its session's packets and jobs on a queue pair.
 
-mod mover;
-mod queues;
+mod endpoint;
+mod one_sided;
+mod staging;
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use endpoint::Purpose;
+pub(crate) use endpoint::{Endpoint, MOST_COMPLETIONS, WorkId};
 use ferroverbs::cm::ConnectionId;
 use ferroverbs::{Status, raw};
-pub(crate) use mover::{Mover, Tools};
-use queues::Purpose;
-pub(crate) use queues::{MOST_COMPLETIONS, Queues, WorkId};
+pub(crate) use one_sided::{OneSided, PostedWindow, Resources};
+pub(crate) use staging::Staging;
 
-use crate::options::Limits;
 use crate::protocol::{Identity, Kind, Protocol, Queue, Session};
-use crate::{Error, ErrorKind, RemoteRegion, RequestKey, Result};
+use crate::types::{Error, ErrorKind, Limits, RemoteRegion, RequestKey, Result};
 
 /// So many full packets are worth a system call of their own.
 const MOST_HELD: usize = 8;
@@ -38,11 +39,11 @@ pub(crate) enum Arrival {
     Greeting,
 }
 
-pub(crate) struct Link {
+pub(crate) struct Connection {
     // Declared first, so that the device lets go before the staging buffers do.
-    pub(crate) queues: Queues,
+    pub(crate) endpoint: Endpoint,
     pub(crate) id: ConnectionId,
-    pub(crate) mover: Mover,
+    pub(crate) one_sided: OneSided,
     pub(crate) peer: Arc<Identity>,
     pub(crate) phase: Phase,
     pub(crate) is_caller: bool,
@@ -61,18 +62,18 @@ pub(crate) struct Link {
     is_garbled: bool,
 }
 
-impl Link {
+impl Connection {
     pub(crate) fn new(
-        queues: Queues,
+        endpoint: Endpoint,
         id: ConnectionId,
         peer: Arc<Identity>,
         is_caller: bool,
         deadline: Instant,
     ) -> Self {
         Self {
-            queues,
+            endpoint,
             id,
-            mover: Mover::default(),
+            one_sided: OneSided::default(),
             peer,
             phase: Phase::Connecting,
             is_caller,
@@ -87,9 +88,9 @@ impl Link {
         }
     }
 
-    pub(crate) fn end(self, tools: &mut Tools) {
-        drop(self.queues);
-        self.mover.give_back_buffers(&mut tools.staging);
+    pub(crate) fn end(self, resources: &mut Resources) {
+        drop(self.endpoint);
+        self.one_sided.give_back_buffers(&mut resources.staging);
     }
 
     pub(crate) fn is_closing(&self) -> bool {
@@ -104,7 +105,7 @@ impl Link {
     pub(crate) fn doubtful_packets(&self, protocol: &mut Protocol) -> usize {
         let has_left = protocol.sessions.get(self.peer.key).is_some_and(|it| it.has_said_goodbye);
         self.doubtful
-            .filter(|_| self.queues.is_embedded || self.has_parted || has_left)
+            .filter(|_| self.endpoint.is_embedded || self.has_parted || has_left)
             .unwrap_or(usize::MAX)
     }
 
@@ -114,20 +115,20 @@ impl Link {
         &mut self,
         completion: &raw::Completion,
         protocol: &mut Protocol,
-        tools: &mut Tools,
+        resources: &mut Resources,
     ) -> Result<Arrival> {
         let work = WorkId(completion.id);
         if completion.status != Status::Success.code() {
             return self.hear_failure(work, completion.status);
         }
-        let (queues, mut messages) = (&mut self.queues, 0);
+        let (endpoint, mut messages) = (&mut self.endpoint, 0);
         match work.purpose() {
             // What follows a packet that broke the protocol means nothing.
             Purpose::Receive if self.is_garbled => {}
             // The failure may have been that of an earlier window.
             Purpose::Window if self.failure.is_some() && self.doubtful.is_none() => {}
             Purpose::Receive => {
-                let packet = queues.next_packet(completion.byte_len as usize);
+                let packet = endpoint.next_packet(completion.byte_len as usize);
                 messages = protocol
                     .read_packet(&self.peer, packet)
                     .inspect_err(|_| self.is_garbled = true)?;
@@ -136,8 +137,8 @@ impl Link {
                     return Ok(Arrival::Greeting);
                 }
             }
-            Purpose::Packet => queues.retire_packets(),
-            Purpose::Window => self.mover.land(completion.id, queues, protocol, tools)?,
+            Purpose::Packet => endpoint.retire_packets(),
+            Purpose::Window => self.one_sided.land(completion.id, endpoint, protocol, resources)?,
             // A receive has finished meanwhile, and its sender must learn of that.
             Purpose::Farewell
                 if protocol.sessions.get(self.peer.key).is_some_and(|it| it.owes_done()) =>
@@ -160,7 +161,7 @@ impl Link {
             return Ok(Arrival::Messages(0));
         }
         let unsent =
-            if work.purpose() == Purpose::Packet { self.queues.packets_since(work) } else { 0 };
+            if work.purpose() == Purpose::Packet { self.endpoint.packets_since(work) } else { 0 };
         self.doubtful = self.doubtful.max(Some(unsent));
         let lost = format!("the connection to {} has ended", self.peer.address);
         let detail = match Status::from_code(status).unwrap_or(Status::GeneralError) {
@@ -172,7 +173,7 @@ impl Link {
 
     /// Adds a put or get of the entry's whole buffer to the next post, unless it would pass another.
     #[inline]
-    pub(crate) fn try_hop(
+    pub(crate) fn try_post_unplanned(
         &mut self,
         request: RequestKey,
         protocol: &mut Protocol,
@@ -182,7 +183,7 @@ impl Link {
         let Some(session) = sessions.get(self.peer.key) else { return false };
         let entry = &mut requests.table[request];
         let is_added = session.first(Queue::Job).is_none()
-            && self.mover.try_hop(request, entry, &mut self.queues, limits);
+            && self.one_sided.try_post_unplanned(request, entry, &mut self.endpoint, limits);
         if is_added && entry.kind == Kind::Put {
             session.announce(request, requests);
         }
@@ -195,25 +196,29 @@ impl Link {
         let is_quiet = |it: &mut Session| {
             it.is_drained()
                 && !it.has_packets()
-                && self.queues.unposted_receives() < it.slots_until_due()
+                && self.endpoint.unposted_receives() < it.slots_until_due()
         };
         self.phase == Phase::Open
-            && !self.queues.has_more_than(0)
+            && !self.endpoint.has_more_than(0)
             && protocol.sessions.get(self.peer.key).is_some_and(is_quiet)
     }
 
     /// Makes all that can leave ready to be posted. An error ends the link.
     #[inline]
-    pub(crate) fn prepare(&mut self, protocol: &mut Protocol, tools: &mut Tools) -> Result<()> {
+    pub(crate) fn prepare(
+        &mut self,
+        protocol: &mut Protocol,
+        resources: &mut Resources,
+    ) -> Result<()> {
         let Some(session) = protocol.sessions.get(self.peer.key) else { return Ok(()) };
         // Until they are due, receives are posted again only after a send, so as not to delay an answer.
-        session.free_slots(self.queues.repost(session.slots_until_due())?);
-        self.queues.reclaim(session.unread());
+        session.free_slots(self.endpoint.repost(session.slots_until_due())?);
+        self.endpoint.reclaim(session.unread());
         if !session.is_drained() && matches!(self.phase, Phase::Open | Phase::Closing) {
             if session.first(Queue::Job).is_some() {
-                self.mover.issue(self.peer.key, &mut self.queues, protocol, tools)?;
+                self.one_sided.issue(self.peer.key, &mut self.endpoint, protocol, resources)?;
             }
-            protocol.pack(self.peer.key, &mut self.queues);
+            protocol.pack(self.peer.key, &mut self.endpoint);
         }
         Ok(())
     }
@@ -223,7 +228,7 @@ impl Link {
     pub(crate) fn could_wait(&self, protocol: &mut Protocol) -> bool {
         protocol.sessions.get(self.peer.key).is_some_and(|session| {
             let few =
-                session.unposted() < MOST_HELD && !self.queues.has_more_than(session.unposted());
+                session.unposted() < MOST_HELD && !self.endpoint.has_more_than(session.unposted());
             self.phase == Phase::Open && session.has_packets() && few
         })
     }
@@ -234,7 +239,7 @@ impl Link {
         let peer = self.peer.key;
         let may_part = self.phase == Phase::Closing
             && protocol.requests.buffered_for(peer) == 0
-            && !self.mover.is_reading_a_message(protocol);
+            && !self.one_sided.is_reading_a_message(protocol);
         let Some(session) = protocol.sessions.get(peer) else { return Ok(()) };
         match self.phase {
             Phase::Greeting if session.owes_greeting => {}
@@ -243,23 +248,23 @@ impl Link {
         }
         let parts = may_part
             && !session.owes_done()
-            && !self.mover.awaits_buffer(session.first(Queue::Job));
+            && !self.one_sided.awaits_buffer(session.first(Queue::Job));
         // With every slot returned, the peer knows just which of its packets were read. On an adapter it
         // has nothing else to go by.
-        if parts || !self.queues.is_embedded {
-            session.free_slots(self.queues.repost(1)?);
+        if parts || !self.endpoint.is_embedded {
+            session.free_slots(self.endpoint.repost(1)?);
         }
         if parts {
-            session.say_goodbye(&mut self.queues);
+            session.say_goodbye(&mut self.endpoint);
         }
-        session.close_packets(&mut self.queues);
+        session.close_packets(&mut self.endpoint);
         if parts {
-            self.queues.push_farewell(self.pulse.0.start);
+            self.endpoint.push_farewell(self.pulse.0.start);
             self.phase = Phase::SayingFarewell;
         }
-        if self.queues.submit()? {
-            session.free_slots(self.queues.repost(1)?);
-            self.queues.reclaim(session.unread());
+        if self.endpoint.submit()? {
+            session.free_slots(self.endpoint.repost(1)?);
+            self.endpoint.reclaim(session.unread());
             protocol.note_posted(peer);
             // That may have been the last buffered message.
             if self.phase == Phase::Closing {

@@ -4,7 +4,7 @@
 //! envelope, a payload that nobody asked for needs budget, and a remote id needs a notice. Those come
 //! back once the program has taken them. Other frames need only the slot, so they never wait for it.
 
-use crate::wire::{EAGER, Garbled, Grant, Hello, NOTICES, SLOTS};
+use crate::types::wire::{EAGER, Garbled, Grant, Hello, NOTICES, SLOTS};
 
 /// One kind of credit.
 pub(super) struct Account {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::message::{Body, Holder, Message};
 use super::{Entry, Kind, MessageKey, News, PeerKey, Protocol, Queue, Topic};
-use crate::wire::Frame;
-use crate::{Error, ErrorKind, PeerReport, RequestKey, RequestState, Result};
+use crate::types::wire::Frame;
+use crate::types::{Error, ErrorKind, PeerReport, RequestKey, RequestState, Result};
 
 /// Notes in a receive which message it has. It is an error if that does not fit.
 #[inline]

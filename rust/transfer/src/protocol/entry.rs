@@ -5,11 +5,10 @@ use std::sync::Arc;
 use ferroverbs::{MemoryRegion, RemoteAddress};
 
 use super::{Identity, MessageKey, Queue};
-use crate::plan::Planner;
-use crate::space::Space;
-use crate::{
-    Buffer, CompletedBy, Error, ErrorKind, Id, MessageStatus, Operation, PeerReport, RequestFlags,
-    RequestState, Result,
+use crate::types::space::Space;
+use crate::types::{
+    Buffer, CompletedBy, Error, ErrorKind, Id, MessageStatus, Operation, PeerReport, Planner,
+    RequestFlags, RequestState, Result,
 };
 
 /// Who is to get a request's outcome.
@@ -22,7 +21,7 @@ pub(crate) enum Owner {
 
 /// What a receive does with the message that it matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum OnMatch {
     /// Copies it to its buffer.
     Fill,
     /// Claims it, once all of it is here.
@@ -38,7 +37,7 @@ pub(crate) enum Kind {
     Put,
     Get,
     Send,
-    Receive(Wish),
+    Receive(OnMatch),
     /// The worker's own read of a message that must be whole before it is taken.
     Fetch,
 }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::message::{Body, Fetch, Holder, Message};
 use super::{Entry, Kind, MessageKey, Owner, Protocol, Queue};
-use crate::space;
-use crate::wire::Frame;
+use crate::types::space;
+use crate::types::wire::Frame;
 
 /// The fetches under way have stalled if fewer bytes than this come in so long.
 const STALL: (u64, Duration) = (64 << 10, Duration::from_millis(20));

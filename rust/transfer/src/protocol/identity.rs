@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::{Error, ErrorKind};
+use crate::types::{Error, ErrorKind};
 
 /// A number that no other peer of the worker has, above the index that a later one may get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

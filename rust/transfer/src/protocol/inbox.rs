@@ -6,9 +6,9 @@ use super::delivery::admit;
 use super::matcher::Pattern;
 use super::message::{Body, Fetch, Holder, Message};
 use super::session::Session;
-use super::{Arrived, Identity, Kind, MessageKey, News, Protocol, Topic, Wish};
-use crate::wire::{self, EAGER, Frame, Garbled, Payload};
-use crate::{Error, ErrorKind, Id, NoticeKind, PeerReport, Result};
+use super::{Arrived, Identity, Kind, MessageKey, News, OnMatch, Protocol, Topic};
+use crate::types::wire::{self, EAGER, Frame, Garbled, Payload};
+use crate::types::{Error, ErrorKind, Id, NoticeKind, PeerReport, Result};
 
 const UNASKED: Garbled = Garbled("it sent bytes of a message that nobody asked or paid for");
 
@@ -58,7 +58,7 @@ impl Protocol {
         credits.envelopes.charge(1).and_then(|()| credits.budget.charge(len))?;
         let receive = self.matcher.receive_for(Pattern { peer: peer.key, tag }, None, |_| true);
         let fills =
-            |it: &_| cookie == 0 && self.requests.table[*it].kind == Kind::Receive(Wish::Fill);
+            |it: &_| cookie == 0 && self.requests.table[*it].kind == Kind::Receive(OnMatch::Fill);
         let Some(receive) = receive.filter(fills) else {
             let (bytes, waits) = (bytes.to_vec(), cookie != 0);
             let message = Message::new(peer, tag, len, cookie, Body::Whole);

@@ -6,11 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::{MessageKey, PeerKey};
-use crate::RequestKey;
-use crate::list::{Lists, index_of};
-
-/// As the tag of a receive or a probe, it fits every message. No message can have it.
-pub const ANY_TAG: u64 = u64::MAX;
+use crate::types::list::{Lists, index_of};
+use crate::types::{ANY_TAG, RequestKey};
 
 /// A message's sender and tag, or those that a receive takes, with wildcards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

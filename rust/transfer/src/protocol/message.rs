@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferroverbs::RemoteAddress;
 
 use super::Identity;
-use crate::{Error, ErrorKind, RequestKey};
+use crate::types::{Error, ErrorKind, RequestKey};
 
 numbered_key!(MessageKey);
 

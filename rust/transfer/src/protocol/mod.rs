@@ -22,12 +22,11 @@ mod topic;
 
 use std::sync::Arc;
 
-pub use entry::Wish;
+pub use entry::OnMatch;
 pub(crate) use entry::{Entry, Kind, Owner};
 use fetches::Fetches;
 pub use identity::PeerKey;
 pub(crate) use identity::{Identity, Tally};
-pub use matcher::ANY_TAG;
 use matcher::Matcher;
 use message::Message;
 pub(crate) use message::MessageKey;
@@ -38,20 +37,11 @@ use slotmap::SlotMap;
 pub(crate) use topic::News;
 pub use topic::Topic;
 
-use crate::wire::Hello;
-use crate::{Error, ErrorKind, PeerReport, RequestKey, RequestState, Result};
+use crate::types::wire::Hello;
+use crate::types::{Bounds, Error, ErrorKind, PeerReport, RequestKey, RequestState, Result};
 
 /// About what it costs to keep a departed peer's message or id, beyond its bytes.
 const LEFTOVER_COST: u64 = 256;
-
-/// The sizes that a worker's protocol keeps to.
-#[derive(Clone, Copy)]
-pub(crate) struct Bounds {
-    pub(crate) budget: u32,
-    pub(crate) packet_size: u16,
-    /// How many bytes of long messages may be fetched, and not yet taken.
-    pub(crate) fetched: u64,
-}
 
 pub(crate) struct Protocol {
     pub(crate) requests: Requests,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use slotmap::SlotMap;
 
 use super::{Identity, PeerKey};
-use crate::list::{Links, List, Lists};
-use crate::{Error, Id, NoticeKind};
+use crate::types::list::{List, Lists, Neighbours};
+use crate::types::{Error, Id, NoticeKind};
 
 slotmap::new_key_type! {
     pub(super) struct NoticeKey;
@@ -23,7 +23,7 @@ pub(crate) struct Arrived {
 pub(super) struct Notices {
     slots: SlotMap<NoticeKey, Arrived>,
     all: List<NoticeKey>,
-    links: Links<NoticeKey>,
+    links: Neighbours<NoticeKey>,
     by_peer: Lists<PeerKey, NoticeKey>,
 }
 

@@ -5,8 +5,8 @@
 
 use super::session::Session;
 use super::{Entry, Kind, Packets, PeerKey, Protocol, Queue, Requests};
-use crate::wire::{EAGER, Frame, Garbled, Payload, SLOTS};
-use crate::{Direction, Error, PeerReport, RequestKey, RequestState, Result};
+use crate::types::wire::{EAGER, Frame, Garbled, Payload, SLOTS};
+use crate::types::{Direction, Error, PeerReport, RequestKey, RequestState, Result};
 
 /// A piece does not begin where its packet has less room than this.
 const LEAST_PIECE: u64 = 128;

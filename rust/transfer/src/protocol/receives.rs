@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use super::matcher::{Pattern, Stage};
 use super::message::{Body, Holder};
-use super::{Entry, Kind, MessageKey, News, PeerKey, Protocol, Topic, Wish};
-use crate::{Error, ErrorKind, RequestKey, RequestState, Result};
+use super::{Entry, Kind, MessageKey, News, OnMatch, PeerKey, Protocol, Topic};
+use crate::types::{Error, ErrorKind, RequestKey, RequestState, Result};
 
 #[inline]
-fn wish_of(entry: &Entry) -> Wish {
-    if let Kind::Receive(wish) = entry.kind {
-        wish
+fn wish_of(entry: &Entry) -> OnMatch {
+    if let Kind::Receive(on_match) = entry.kind {
+        on_match
     } else {
         unreachable!("only receives are posted")
     }
@@ -54,14 +54,16 @@ impl Protocol {
 
     /// The oldest message that a receive from any peer can take now. It asks for those that it cannot.
     fn best_head(&mut self, receive: RequestKey, tag: u64) -> Option<MessageKey> {
-        let wish = wish_of(&self.requests.table[receive]);
+        let on_match = wish_of(&self.requests.table[receive]);
         let stages = [Stage::Whole, Stage::Offered, Stage::Coming, Stage::Reported];
-        let usable = stages[..if wish == Wish::Whole { 3 } else { 4 }].iter().filter_map(|stage| {
-            self.matcher.heads(*stage, tag).find(|message| self.can_take(receive, *message))
-        });
+        let usable =
+            stages[..if on_match == OnMatch::Whole { 3 } else { 4 }].iter().filter_map(|stage| {
+                self.matcher.heads(*stage, tag).find(|message| self.can_take(receive, *message))
+            });
         let best = usable.min_by_key(|message| self.matcher.arrival(*message));
-        if matches!(wish, Wish::Fill | Wish::Whole) {
-            let reported = self.matcher.heads(Stage::Reported, tag).filter(|_| wish == Wish::Fill);
+        if matches!(on_match, OnMatch::Fill | OnMatch::Whole) {
+            let reported =
+                self.matcher.heads(Stage::Reported, tag).filter(|_| on_match == OnMatch::Fill);
             let offered = self.matcher.heads(Stage::Offered, tag).chain(reported);
             for message in Vec::from_iter(offered.filter(|it| !self.can_take(receive, *it))) {
                 self.want(message);
@@ -76,7 +78,7 @@ impl Protocol {
         let message = &self.messages[key];
         let suits = |receive| {
             let entry = &self.requests.table[receive];
-            !(message.is_reported && wish_of(entry) == Wish::Whole && entry.peer.is_none())
+            !(message.is_reported && wish_of(entry) == OnMatch::Whole && entry.peer.is_none())
         };
         self.matcher.receive_for(
             Pattern { peer: message.peer.key, tag: message.tag },
@@ -93,9 +95,9 @@ impl Protocol {
         }
         let has_no_use = message.len > entry.size || message.is_huge;
         let is_content = match wish_of(entry) {
-            Wish::Fill => entry.peer.is_some() || has_no_use,
-            Wish::Whole => has_no_use,
-            Wish::Claim | Wish::Peek => true,
+            OnMatch::Fill => entry.peer.is_some() || has_no_use,
+            OnMatch::Whole => has_no_use,
+            OnMatch::Claim | OnMatch::Peek => true,
         };
         // An older receive may be waiting for it to be whole.
         let order = self.matcher.order(receive);
@@ -138,18 +140,18 @@ impl Protocol {
     #[inline]
     fn pair(&mut self, receive: RequestKey, key: MessageKey) {
         let (entry, message) = (&mut self.requests.table[receive], &mut self.messages[key]);
-        let (wish, is_too_long) = (wish_of(entry), message.len > entry.size || message.is_huge);
-        if wish == Wish::Fill {
+        let (on_match, is_too_long) = (wish_of(entry), message.len > entry.size || message.is_huge);
+        if on_match == OnMatch::Fill {
             self.unhold(key, Holder::Receive(receive));
             return self.fill(receive, key);
         }
         (entry.tag, entry.size, entry.is_matched) = (message.tag, message.len, true);
         entry.peer.get_or_insert_with(|| Arc::clone(&message.peer));
-        if wish == Wish::Whole && is_too_long {
+        if on_match == OnMatch::Whole && is_too_long {
             message.is_reported = true;
             self.changed.push(key);
             return self.requests.end(receive, Some(message.too_long()));
-        } else if wish != Wish::Peek {
+        } else if on_match != OnMatch::Peek {
             entry.message = key;
             self.unhold(key, Holder::Claim);
         }

@@ -8,9 +8,9 @@ use slotmap::SlotMap;
 
 use super::notices::Notices;
 use super::{Arrived, Entry, Kind, News, Owner, PeerKey, Topic};
-use crate::list::{Links, List};
-use crate::space::Space;
-use crate::{Error, NoticeKind, RequestKey, RequestState, Result};
+use crate::types::list::{List, Neighbours};
+use crate::types::space::Space;
+use crate::types::{Error, NoticeKind, RequestKey, RequestState, Result};
 
 #[derive(Default)]
 struct Group {
@@ -28,10 +28,10 @@ pub(crate) struct Requests {
     pub(crate) news: Vec<News>,
     pub(super) notices: Notices,
     /// For the sessions' queues.
-    pub(super) queued: Links<RequestKey>,
+    pub(super) queued: Neighbours<RequestKey>,
     /// By a peer's index: the requests that end with its connection, and how many are buffered sends.
     tied: Vec<(List<RequestKey>, u32)>,
-    ties: Links<RequestKey>,
+    ties: Neighbours<RequestKey>,
     groups: HashMap<u32, Group>,
 }
 

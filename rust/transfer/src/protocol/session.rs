@@ -9,9 +9,9 @@ use zerocopy::IntoBytes;
 
 use super::credits::Credits;
 use super::{Identity, MessageKey, PeerKey, Requests, Tally};
-use crate::list::List;
-use crate::wire::{Frame, Garbled, Grant, Hello};
-use crate::{RequestKey, Result};
+use crate::types::list::List;
+use crate::types::wire::{Frame, Garbled, Grant, Hello};
+use crate::types::{RequestKey, Result};
 
 /// Where a session's packets go.
 pub(crate) trait Packets {

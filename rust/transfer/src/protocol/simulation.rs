@@ -8,8 +8,8 @@ use fastrand::Rng;
 use ferroverbs::RemoteAddress;
 
 use super::*;
-use crate::wire::{EAGER, LEAST_BUDGET};
-use crate::{RemoteRegion, RequestFlags};
+use crate::types::wire::{EAGER, LEAST_BUDGET};
+use crate::types::{ANY_TAG, RemoteRegion, RequestFlags};
 
 const PACKET: u16 = 2000;
 const LONGEST: usize = 80_000;
@@ -96,10 +96,10 @@ impl Side {
         self.sent.push(Sent { tag, len, request: Some(request), outcome: None });
     }
 
-    fn receive(&mut self, wish: Wish, from_any: bool, tag: u64) {
-        let buffer = vec![0; if wish == Wish::Fill { LONGEST } else { 0 }];
+    fn receive(&mut self, on_match: OnMatch, from_any: bool, tag: u64) {
+        let buffer = vec![0; if on_match == OnMatch::Fill { LONGEST } else { 0 }];
         let peer = Some(&self.peer).filter(|_| !from_any);
-        let mut entry = Entry::new(Kind::Receive(wish), peer, tag, buffer.into());
+        let mut entry = Entry::new(Kind::Receive(on_match), peer, tag, buffer.into());
         entry.size = LONGEST as u64;
         let request = self.protocol.requests.table.insert(entry);
         if let Err(cause) = self.protocol.receive(request) {
@@ -161,7 +161,7 @@ impl Side {
             }
             match self.protocol.requests.table.remove(request).unwrap() {
                 Entry { error: Some(_), .. } => {}
-                Entry { kind: Kind::Receive(Wish::Fill), buffer, size, .. } => {
+                Entry { kind: Kind::Receive(OnMatch::Fill), buffer, size, .. } => {
                     self.note(&buffer.into_vec()[..size as usize], turn)
                 }
                 entry => self.claims.push((entry.message, turn)),
@@ -181,8 +181,9 @@ impl Side {
         match dice.u8(..20) {
             0..3 => self.send(dice),
             3..6 => {
-                let wish = [Wish::Fill, Wish::Fill, Wish::Whole, Wish::Claim][dice.usize(..4)];
-                self.receive(wish, dice.bool(), [0, 1, 2, ANY_TAG][dice.usize(..4)]);
+                let on_match =
+                    [OnMatch::Fill, OnMatch::Fill, OnMatch::Whole, OnMatch::Claim][dice.usize(..4)];
+                self.receive(on_match, dice.bool(), [0, 1, 2, ANY_TAG][dice.usize(..4)]);
             }
             // A timeout, an interrupt and a cancellation are the same here.
             6 => drop(dice.choice(&self.receives).map(|(it, _)| self.protocol.cancel(*it))),
@@ -207,7 +208,7 @@ impl Side {
     /// Receives until nothing more comes at once.
     fn take_all(&mut self) {
         while self.receives.is_empty() {
-            self.receive(Wish::Whole, true, ANY_TAG);
+            self.receive(OnMatch::Whole, true, ANY_TAG);
             self.reap();
         }
     }

@@ -1,7 +1,7 @@
 //! The one lock around a worker, and how threads wait on it.
 
-mod crew;
 mod steps;
+mod waiters;
 
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
@@ -10,17 +10,16 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crew::{Alarm, Crew};
 use ferroverbs::cm::EventChannel;
 use ferroverbs::raw;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 pub use steps::{NAP, Step, Waiter};
+use waiters::{Waiters, Wakeup};
 
-use crate::binding::Roster;
-use crate::engine::{Engine, TIMER};
-use crate::protocol::Topic;
-use crate::{Error, ErrorKind, Result, WorkerOptions};
+use crate::engine::{Engine, TIMER, creation_failure, watch};
+use crate::protocol::{PeerKey, Topic};
+use crate::types::{Result, WorkerOptions};
 
 /// A program that polls may be keeping its peer from the core, once so many polls have found nothing.
 const POLLS_PER_YIELD: u32 = 128;
@@ -38,11 +37,19 @@ pub(crate) struct Core {
     me: Weak<Self>,
 }
 
+/// A binding's table of peers. Each of its threads reads the version that was current before its call.
+#[derive(Default)]
+pub(crate) struct PeerTable {
+    /// By index: the peer there, and the version that first had it.
+    pub(crate) peers: Vec<(PeerKey, u64)>,
+    pub(crate) version: u64,
+}
+
 pub(crate) struct State {
     engine: Engine,
-    pub(crate) crew: Crew,
+    pub(crate) waiters: Waiters,
     /// `None` unless a binding holds the worker.
-    pub(crate) roster: Option<Roster>,
+    pub(crate) peer_table: Option<PeerTable>,
     /// Whether the sleeper wakes in time for the protocol's tick.
     is_ticking: bool,
     fruitless_polls: u32,
@@ -52,15 +59,6 @@ pub(crate) struct State {
 pub(crate) struct Locked<'a> {
     core: &'a Core,
     pub(crate) state: ManuallyDrop<MutexGuard<'a, State>>,
-}
-
-fn creation_failure(errno: rustix::io::Errno) -> Error {
-    Error::new(ErrorKind::System, "create worker", errno).with_errno(errno.raw_os_error())
-}
-
-pub(crate) fn watch(epoll: &OwnedFd, source: impl AsFd) -> Result<()> {
-    epoll::add(epoll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
-        .map_err(creation_failure)
 }
 
 impl Core {
@@ -76,8 +74,8 @@ impl Core {
         let engine = Engine::new(options, events, Arc::clone(&descriptor))?;
         let state = Mutex::new(State {
             engine,
-            crew: Crew::default(),
-            roster: None,
+            waiters: Waiters::default(),
+            peer_table: None,
             is_ticking: false,
             fruitless_polls: 0,
         });
@@ -203,7 +201,7 @@ impl Locked<'_> {
     pub(crate) fn arm_for_event_loop(&mut self) -> bool {
         self.silence_bell();
         let quiet = self.arm();
-        self.state.crew.is_bell_wanted = true;
+        self.state.waiters.is_bell_wanted = true;
         quiet
     }
 
@@ -213,7 +211,7 @@ impl Locked<'_> {
     }
 
     /// Sleeps on the descriptors.
-    fn doze(&mut self, timeout: Option<Duration>) {
+    fn sleep_on_descriptors(&mut self, timeout: Option<Duration>) {
         let (core, channel) = (self.core, self.device.channel.clone());
         // Whatever ends the sleep, the caller looks again.
         if self.unlocked(|| channel.sleep(core.rare.as_fd(), timeout)).unwrap_or(true) {
@@ -226,7 +224,7 @@ impl Locked<'_> {
     #[inline]
     fn give_way(&mut self, should_yield: bool) {
         let contenders = &self.core.contenders;
-        if should_yield || contenders.load(Relaxed) > 0 || !self.state.crew.alarms.is_empty() {
+        if should_yield || contenders.load(Relaxed) > 0 || !self.state.waiters.alarms.is_empty() {
             self.unlocked(|| {
                 let is_free = (0..64).any(|_| {
                     std::hint::spin_loop();
@@ -255,7 +253,7 @@ impl Locked<'_> {
     /// Finds the followers whose waits are over.
     #[inline(always)]
     pub(crate) fn publish(&mut self) {
-        if self.state.crew.has_listeners() && !self.protocol.requests.news.is_empty() {
+        if self.state.waiters.has_listeners() && !self.protocol.requests.news.is_empty() {
             self.tell_news();
         }
         self.protocol.requests.news.clear();
@@ -263,17 +261,17 @@ impl Locked<'_> {
 
     #[inline(never)]
     fn tell_news(&mut self) {
-        let State { engine, crew, .. } = &mut **self.state;
+        let State { engine, waiters, .. } = &mut **self.state;
         let news = &engine.protocol.requests.news;
-        news.iter().for_each(|news| crew.tell(*news, |topic| engine.holds(topic)));
+        news.iter().for_each(|news| waiters.tell(*news, |topic| engine.holds(topic)));
     }
 
     /// Whether a binding has outcomes or wake-ups to hand on.
     #[inline]
     pub(crate) fn has_reports(&self) -> bool {
         let is_any =
-            !self.protocol.requests.finished.is_empty() || !self.state.crew.tokens.is_empty();
-        is_any && self.state.roster.is_some()
+            !self.protocol.requests.finished.is_empty() || !self.state.waiters.tokens.is_empty();
+        is_any && self.state.peer_table.is_some()
     }
 
     #[inline(never)]
@@ -281,14 +279,14 @@ impl Locked<'_> {
         let has_news = !self.protocol.requests.news.is_empty();
         if self.batching.is_holding()
             && !self.batching.has_timer
-            && self.state.crew.sleeper.is_none()
+            && self.state.waiters.sleeper.is_none()
         {
             self.batching.has_timer = self.core.set_timer().inspect_err(|_| self.release()).is_ok();
         }
         self.publish();
-        let crew = &self.state.crew;
-        let rings = crew.is_bell_wanted
-            && (crew
+        let waiters = &self.state.waiters;
+        let rings = waiters.is_bell_wanted
+            && (waiters
                 .sleeper
                 .map_or(has_news || !self.protocol.requests.finished.is_empty(), |it| {
                     self.holds(it)
@@ -297,11 +295,11 @@ impl Locked<'_> {
                 || self.batching.is_holding()
                 || self.connections.has_new_deadline
                 || (self.protocol.tick_interval().is_some() && !self.state.is_ticking));
-        self.state.crew.is_bell_wanted &= !rings;
+        self.state.waiters.is_bell_wanted &= !rings;
         Wakeups {
             rings,
-            alarms: (!self.state.crew.alarms.is_empty())
-                .then(|| std::mem::take(&mut self.state.crew.alarms)),
+            alarms: (!self.state.waiters.alarms.is_empty())
+                .then(|| std::mem::take(&mut self.state.waiters.alarms)),
         }
     }
 }
@@ -309,7 +307,7 @@ impl Locked<'_> {
 /// What is done only once the lock is free, since a thread that is woken may take the core at once.
 struct Wakeups {
     rings: bool,
-    alarms: Option<Vec<Alarm>>,
+    alarms: Option<Vec<Wakeup>>,
 }
 
 impl Wakeups {
@@ -320,9 +318,9 @@ impl Wakeups {
         }
         for alarm in self.alarms.into_iter().flatten() {
             match alarm {
-                Alarm::Thread(thread) => thread.unpark(),
-                Alarm::Task(waker) => waker.wake(),
-                Alarm::Token(_) => unreachable!("those are the binding's to hand on"),
+                Wakeup::Thread(thread) => thread.unpark(),
+                Wakeup::Task(waker) => waker.wake(),
+                Wakeup::Token(_) => unreachable!("those are the binding's to hand on"),
             }
         }
     }
@@ -332,7 +330,7 @@ impl Drop for Locked<'_> {
     #[inline]
     #[allow(unsafe_code)]
     fn drop(&mut self) {
-        let wakeups = if self.state.crew.is_alone() && !self.batching.is_holding() {
+        let wakeups = if self.state.waiters.is_alone() && !self.batching.is_holding() {
             self.protocol.requests.news.clear();
             None
         } else {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Locked;
-use super::crew::{Alarm, FollowerKey};
+use super::waiters::{FollowerKey, Wakeup};
 use crate::protocol::Topic;
 
 /// About as long as it takes to sleep and be woken.
@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_micros(4);
 /// A binding must get its thread back this often, to look for interrupts.
 const LONGEST_STEP: Duration = Duration::from_millis(1);
 /// Reading the clock on every turn would show in the latency.
-const TURNS_PER_GLANCE: u32 = 16;
+const TURNS_PER_CLOCK_READ: u32 = 16;
 /// How often a wait yields its core to others before it is parked.
 const MOST_YIELDS: u64 = 8;
 /// How long a relief parks while others drive.
@@ -60,7 +60,7 @@ impl Locked<'_> {
     pub(crate) fn advance(&mut self, waiter: &mut Waiter, timeout: Option<Duration>) {
         let (step, topic) = (waiter.step, waiter.topic);
         let turns = matches!(step, Step::Park | Step::Nap)
-            .then(|| self.state.crew.unfollow(FollowerKey::from_number(waiter.follower)));
+            .then(|| self.state.waiters.unfollow(FollowerKey::from_number(waiter.follower)));
         waiter.step = match step {
             _ if self.holds(topic) => Step::Done,
             _ if timeout == Some(Duration::ZERO) => {
@@ -70,16 +70,15 @@ impl Locked<'_> {
             Step::Spin => self.spin(waiter, timeout),
             Step::Sleep => self.sleep(topic, timeout),
             Step::Follow | Step::StandBy => self.follow(waiter),
-            Step::Park => {
-                self.after_relief(turns.flatten().map(|it| it > 0 || self.state.crew.has_driver()))
-            }
+            Step::Park => self
+                .after_relief(turns.flatten().map(|it| it > 0 || self.state.waiters.has_driver())),
             Step::Nap => self.after_relief(turns.flatten().map(|it| it > 1)),
             Step::Done => Step::Done,
         };
         if waiter.step == Step::Done {
-            self.state.crew.turns += u64::from(matches!(step, Step::Spin | Step::Sleep));
+            self.state.waiters.turns += u64::from(matches!(step, Step::Spin | Step::Sleep));
             self.publish();
-            self.state.crew.find_driver(false);
+            self.state.waiters.find_driver(false);
         }
     }
 
@@ -99,10 +98,11 @@ impl Locked<'_> {
 
     #[inline]
     fn spin(&mut self, waiter: &mut Waiter, timeout: Option<Duration>) -> Step {
-        let crew = &self.state.crew;
+        let waiters = &self.state.waiters;
         // Held packets wake the sleeper, and more sends join them until then.
-        let is_covered = crew.has_spinner || (crew.sleeper.is_some() && self.batching.is_holding());
-        if !waiter.can_sleep && (is_covered || crew.has_virtual_company()) {
+        let is_covered =
+            waiters.has_spinner || (waiters.sleeper.is_some() && self.batching.is_holding());
+        if !waiter.can_sleep && (is_covered || waiters.has_virtual_company()) {
             return Step::Follow;
         } else if is_covered {
             return self.take_turns(waiter);
@@ -111,16 +111,16 @@ impl Locked<'_> {
         if let Some(next) = self.interruption(waiter) {
             return next;
         }
-        if self.state.crew.spins.should_try() {
-            self.state.crew.has_spinner = true;
+        if self.state.waiters.spins.should_try() {
+            self.state.waiters.has_spinner = true;
             let next = self.keep_spinning(waiter, timeout);
-            self.state.crew.has_spinner = false;
-            self.state.crew.spins.note(next.is_some());
+            self.state.waiters.has_spinner = false;
+            self.state.waiters.spins.note(next.is_some());
             if let Some(next) = next {
                 return next;
             }
         }
-        if waiter.can_sleep && self.state.crew.sleeper.is_none() {
+        if waiter.can_sleep && self.state.waiters.sleeper.is_none() {
             Step::Sleep
         } else {
             Step::Follow
@@ -131,7 +131,7 @@ impl Locked<'_> {
     /// until then costs a fraction of being parked and woken.
     #[inline(never)]
     fn take_turns(&mut self, waiter: &mut Waiter) -> Step {
-        if waiter.yields == 0 && !self.state.crew.yields.should_try() {
+        if waiter.yields == 0 && !self.state.waiters.yields.should_try() {
             waiter.yields = MOST_YIELDS;
         }
         while waiter.yields < MOST_YIELDS {
@@ -150,7 +150,7 @@ impl Locked<'_> {
                 waiter.yields = MOST_YIELDS;
             }
             if next == Some(Step::Done) || waiter.yields == MOST_YIELDS {
-                self.state.crew.yields.note(is_quick && next == Some(Step::Done));
+                self.state.waiters.yields.note(is_quick && next == Some(Step::Done));
             }
             if let Some(next) = next {
                 return next;
@@ -165,8 +165,8 @@ impl Locked<'_> {
         let (mut clock, mut idle) = (None, Duration::ZERO);
         loop {
             let mut busy = false;
-            for turn in 0..TURNS_PER_GLANCE {
-                self.give_way(turn == 0 && (idle >= PATIENCE || self.state.crew.is_crowded()));
+            for turn in 0..TURNS_PER_CLOCK_READ {
+                self.give_way(turn == 0 && (idle >= PATIENCE || self.state.waiters.is_crowded()));
                 busy |= self.progress();
                 if let Some(next) = self.interruption(waiter) {
                     return Some(next);
@@ -187,39 +187,39 @@ impl Locked<'_> {
     }
 
     fn sleep(&mut self, topic: Topic, timeout: Option<Duration>) -> Step {
-        if self.state.crew.has_driver() {
+        if self.state.waiters.has_driver() {
             return Step::Follow;
         } else if !self.arm() || self.holds(topic) || self.has_reports() {
             return Step::Spin;
         }
         let (turns, timeout) =
-            (self.state.crew.turns, timeout.into_iter().chain(self.longest_sleep()).min());
-        (self.state.crew.sleeper, self.state.crew.is_bell_wanted) = (Some(topic), true);
+            (self.state.waiters.turns, timeout.into_iter().chain(self.longest_sleep()).min());
+        (self.state.waiters.sleeper, self.state.waiters.is_bell_wanted) = (Some(topic), true);
         self.state.is_ticking = self.protocol.tick_interval().is_some();
-        self.doze(timeout);
-        (self.state.crew.sleeper, self.state.crew.is_bell_wanted) = (None, false);
+        self.sleep_on_descriptors(timeout);
+        (self.state.waiters.sleeper, self.state.waiters.is_bell_wanted) = (None, false);
         self.progress();
-        let crew = &self.state.crew;
+        let waiters = &self.state.waiters;
         match self.holds(topic) {
             true => Step::Done,
-            false => self.after_relief(Some(crew.has_spinner || crew.turns != turns)),
+            false => self.after_relief(Some(waiters.has_spinner || waiters.turns != turns)),
         }
     }
 
     fn follow(&mut self, waiter: &mut Waiter) -> Step {
         self.publish();
-        let crew = &mut self.state.crew;
-        if waiter.step == Step::Follow && waiter.can_sleep && !crew.has_driver() {
+        let waiters = &mut self.state.waiters;
+        if waiter.step == Step::Follow && waiter.can_sleep && !waiters.has_driver() {
             return Step::Spin;
         }
         let alarm =
-            waiter.token.map_or_else(|| Alarm::Thread(std::thread::current()), Alarm::Token);
-        let follower = crew.follow(waiter.topic, alarm, waiter.can_sleep);
+            waiter.token.map_or_else(|| Wakeup::Thread(std::thread::current()), Wakeup::Token);
+        let follower = waiters.follow(waiter.topic, alarm, waiter.can_sleep);
         waiter.follower = follower.number();
-        if waiter.step == Step::StandBy && crew.appoint(follower) {
+        if waiter.step == Step::StandBy && waiters.appoint(follower) {
             return Step::Nap;
         }
-        crew.find_driver(!waiter.can_sleep);
+        waiters.find_driver(!waiter.can_sleep);
         Step::Park
     }
 }

@@ -37,7 +37,7 @@ public final class Checks {
   }
 
   /** For the handle of a method that declares no exception. */
-  static RuntimeException unchecked(Throwable thrown) {
+  public static RuntimeException unchecked(Throwable thrown) {
     if (thrown instanceof Error error) {
       throw error;
     }

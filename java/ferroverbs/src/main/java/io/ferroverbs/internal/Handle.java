@@ -70,7 +70,7 @@ public final class Handle {
   }
 
   /** Runs a short job after the collector has next run. */
-  static void afterCollection(Runnable job) {
+  public static void afterCollection(Runnable job) {
     new Reaper.Ticket(new Object(), false, AT_ONCE, job);
   }
 

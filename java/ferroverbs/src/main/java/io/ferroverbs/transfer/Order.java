@@ -1,10 +1,10 @@
 package io.ferroverbs.transfer;
 
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import io.ferroverbs.access.VerbsAccess;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Buffers;
-import io.ferroverbs.internal.Internals;
 import java.nio.ByteBuffer;
 import java.util.Objects;
 
@@ -107,7 +107,7 @@ final class Order {
     long region = 0;
     boolean mapsFile = false;
     if (own instanceof MemoryRegion registered) {
-      region = Internals.get().handle(registered).value();
+      region = VerbsAccess.handle(registered).value();
       // The region keeps its own buffer, and ends its requests before it lets go of that.
       own = null;
     } else if (own instanceof ByteBuffer buffer) {

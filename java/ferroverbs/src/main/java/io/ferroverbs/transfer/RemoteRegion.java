@@ -1,10 +1,10 @@
 package io.ferroverbs.transfer;
 
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import io.ferroverbs.access.VerbsAccess;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
-import io.ferroverbs.internal.Internals;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeLayouts;
 import java.io.IOException;
@@ -29,7 +29,7 @@ public final class RemoteRegion {
   /** Describes a region of this process, to be sent to a peer. */
   public static RemoteRegion of(MemoryRegion region) throws IOException {
     Checks.given("the region", region);
-    return new RemoteRegion(Internals.get().handle(region).call(NativeLayouts::describeRegion));
+    return new RemoteRegion(VerbsAccess.handle(region).call(NativeLayouts::describeRegion));
   }
 
   /** Reads what {@link #toBytes} gave. */

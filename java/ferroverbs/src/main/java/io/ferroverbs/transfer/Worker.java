@@ -3,10 +3,10 @@ package io.ferroverbs.transfer;
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
+import io.ferroverbs.access.VerbsAccess;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Addresses;
 import io.ferroverbs.internal.Checks;
-import io.ferroverbs.internal.Internals;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeWorkers;
 import java.io.IOException;
@@ -43,7 +43,7 @@ public final class Worker extends Source implements AutoCloseable {
     long value =
         domain == null
             ? NativeWorkers.create(0, tuning)
-            : Internals.get().handle(domain).call(own -> NativeWorkers.create(own, tuning));
+            : VerbsAccess.handle(domain).call(own -> NativeWorkers.create(own, tuning));
     driver = new Driver(this, value);
   }
 
@@ -106,7 +106,7 @@ public final class Worker extends Source implements AutoCloseable {
     String name = driver.handle.call(NativeWorkers::device);
     VerbsContext device = name == null ? VerbsContext.openDefault() : VerbsContext.open(name);
     long value = driver.handle.call(NativeWorkers::domain);
-    return value == 0 ? device.allocProtectionDomain() : Internals.get().adoptDomain(device, value);
+    return value == 0 ? device.allocProtectionDomain() : VerbsAccess.adoptDomain(device, value);
   }
 
   /**

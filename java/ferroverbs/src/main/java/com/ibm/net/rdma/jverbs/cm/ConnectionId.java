@@ -5,11 +5,10 @@ import com.ibm.net.rdma.jverbs.verbs.QueuePair;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import io.ferroverbs.access.VerbsAccess;
 import io.ferroverbs.internal.Addresses;
 import io.ferroverbs.internal.Checks;
-import io.ferroverbs.internal.Connected;
 import io.ferroverbs.internal.Handle;
-import io.ferroverbs.internal.Internals;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeConnections;
 import java.io.IOException;
@@ -108,7 +107,7 @@ public final class ConnectionId implements AutoCloseable {
   public synchronized QueuePair createQueuePair(
       ProtectionDomain pd, QueuePairInitAttribute attribute) throws IOException {
     Checks.given("the protection domain", pd);
-    queuePair = handle.call(id -> Internals.get().createQueuePair(pd, attribute, id));
+    queuePair = handle.call(id -> VerbsAccess.createQueuePair(pd, attribute, id));
     return queuePair;
   }
 
@@ -141,12 +140,12 @@ public final class ConnectionId implements AutoCloseable {
    */
   private synchronized void shakeHands(Handle.Action step) throws VerbsException {
     handle.run(step);
-    Connected.keep(queuePair, this);
+    VerbsAccess.setHolder(queuePair, this);
   }
 
   synchronized void allowCollection() {
     if (queuePair != null) {
-      Connected.forget(queuePair);
+      VerbsAccess.setHolder(queuePair, null);
     }
   }
 

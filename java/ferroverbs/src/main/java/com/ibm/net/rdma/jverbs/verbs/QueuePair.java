@@ -3,7 +3,6 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Codes;
-import io.ferroverbs.internal.Connected;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.NativeQueues;
 import java.io.IOException;
@@ -124,9 +123,18 @@ public final class QueuePair implements AutoCloseable {
     State state = Checks.given("the attribute", change).getState();
     handle.run(it -> NativeQueues.modifyQueuePair(it, change.toRecord(), change.toAddressRecord()));
     if (state == State.IBV_QPS_RTR && !managed) {
-      Connected.keep(this, this);
+      setHolder(this);
     } else if (state == State.IBV_QPS_RESET || state == State.IBV_QPS_ERR) {
+      setHolder(null);
+    }
+  }
+
+  /** While it has a holder, which is whatever its connection needs, neither is collected. */
+  void setHolder(Object holder) {
+    if (holder == null) {
       Connected.forget(this);
+    } else {
+      Connected.keep(this, holder);
     }
   }
 

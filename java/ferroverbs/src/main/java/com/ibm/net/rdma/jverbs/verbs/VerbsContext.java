@@ -4,7 +4,6 @@ import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Addresses;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
-import io.ferroverbs.internal.Internals;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeDevices;
 import io.ferroverbs.internal.NativeMemory;
@@ -21,10 +20,6 @@ import java.util.stream.Stream;
 /** An open device. A process has one context for each device, which stays open until it exits. */
 public final class VerbsContext {
   private static final Map<String, VerbsContext> OPEN = new HashMap<>();
-
-  static {
-    Internals.install(new VerbsInternals());
-  }
 
   private final String name;
   private final DeviceAttribute attribute;

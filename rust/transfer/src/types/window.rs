@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::layout::Cursor;
-use crate::run::{self, Run};
-use crate::{Block, Direction, Layout, Result, Strategy};
+use super::{Block, Cursor, Direction, Layout, Result, Strategy};
+use crate::types::run::{self, Run};
 
 /// A stretch of a transfer that crosses in one way. `Send` and `Sync`.
 #[derive(Clone, Debug)]

@@ -6,22 +6,22 @@ use std::collections::VecDeque;
 use ferroverbs::Opcode;
 use ferroverbs::raw::Element;
 
-use super::queues::{DATA_DEPTH, Queues};
-use crate::options::Limits;
-use crate::plan::Planner;
+use super::endpoint::{DATA_DEPTH, Endpoint};
+use super::staging::{Staging, staged_bytes};
 use crate::protocol::{Entry, Kind, PeerKey, Protocol, Queue};
-use crate::staging::{SMALL, Staging, staged_bytes};
-use crate::window::Part;
-use crate::wire::Garbled;
-use crate::{Direction, Layout, RequestKey, RequestState, Result, Slice, Window};
+use crate::types::wire::Garbled;
+use crate::types::{
+    Direction, Layout, Limits, Part, Planner, RequestKey, RequestState, Result, SMALL, Slice,
+    Window,
+};
 
 /// More would only make packets wait longer behind it.
 const MOST_BYTES_IN_FLIGHT: u64 = 8 << 20;
 /// Enough to copy one window while others cross.
 const MOST_LARGE_BUFFERS: u32 = 4;
 
-/// What the movers of one worker share.
-pub(crate) struct Tools {
+/// What the links of one worker share.
+pub(crate) struct Resources {
     pub(crate) staging: Staging,
     pub(crate) limits: Limits,
 }
@@ -52,7 +52,7 @@ impl Job {
 }
 
 /// A window that is posted. Only its last work request is signalled.
-pub(crate) struct Flight {
+pub(crate) struct PostedWindow {
     request: RequestKey,
     stage: Stage,
     /// The id of its last work request.
@@ -69,15 +69,15 @@ enum Stage {
 }
 
 #[derive(Default)]
-pub(crate) struct Mover {
+pub(crate) struct OneSided {
     job: Option<Job>,
-    flights: VecDeque<Flight>,
+    posted: VecDeque<PostedWindow>,
     /// Requests that are posted as one work request with no plan, and that one's id.
-    hops: VecDeque<(RequestKey, u64)>,
+    unplanned: VecDeque<(RequestKey, u64)>,
     load: Load,
 }
 
-/// What the flights take up.
+/// What the posted windows take up.
 #[derive(Default)]
 struct Load {
     requests: u32,
@@ -119,11 +119,11 @@ impl Load {
     }
 }
 
-impl Mover {
+impl OneSided {
     /// Whether a read is under way whose sender waits to hear of its end.
     pub(crate) fn is_reading_a_message(&self, protocol: &Protocol) -> bool {
-        let kind_of = |flight: &Flight| protocol.requests.table[flight.request].kind;
-        self.flights.iter().any(|flight| !matches!(kind_of(flight), Kind::Put | Kind::Get))
+        let kind_of = |it: &PostedWindow| protocol.requests.table[it.request].kind;
+        self.posted.iter().any(|it| !matches!(kind_of(it), Kind::Put | Kind::Get))
     }
 
     /// Whether the session's first job would be under way, but for a staging buffer.
@@ -131,17 +131,17 @@ impl Mover {
         self.job.as_ref().is_some_and(|job| Some(job.request) == first && job.awaits_buffer)
     }
 
-    pub(crate) fn oldest_flight_of(&self, request: RequestKey) -> Option<&Flight> {
-        self.flights.iter().find(|flight| flight.request == request)
+    pub(crate) fn oldest_window_of(&self, request: RequestKey) -> Option<&PostedWindow> {
+        self.posted.iter().find(|it| it.request == request)
     }
 
     #[inline(never)]
     pub(crate) fn issue(
         &mut self,
         peer: PeerKey,
-        queues: &mut Queues,
+        endpoint: &mut Endpoint,
         protocol: &mut Protocol,
-        tools: &mut Tools,
+        resources: &mut Resources,
     ) -> Result<()> {
         let Protocol { sessions, requests, .. } = protocol;
         while let Some(session) = sessions.get(peer)
@@ -150,7 +150,7 @@ impl Mover {
             let entry = &mut requests.table[request];
             // One of which nothing was posted may have been cancelled.
             self.job.take_if(|job| job.request != request);
-            let job = self.job.get_or_insert_with(|| Job::new(request, entry, &tools.limits));
+            let job = self.job.get_or_insert_with(|| Job::new(request, entry, &resources.limits));
             let direction = job.planner.rules.direction;
             let Some(window) = job.waiting.take().or_else(|| job.planner.next()) else {
                 if job.unpatched > 0 {
@@ -172,8 +172,11 @@ impl Mover {
                 job.waiting = Some(window);
                 break;
             }
-            let staging =
-                window.staged.then(|| tools.staging.take(len, peer, held)).transpose()?.flatten();
+            let staging = window
+                .staged
+                .then(|| resources.staging.take(len, peer, held))
+                .transpose()?
+                .flatten();
             job.awaits_buffer = window.staged && staging.is_none();
             if job.awaits_buffer {
                 self.load.remove(&window);
@@ -186,9 +189,9 @@ impl Mover {
                 Direction::Put => Stage::Writing,
             };
             job.unpatched += u32::from(stage == Stage::ReadingToPatch);
-            let mut flight = Flight { request, stage, work_id: 0, window, staging };
-            let posted = flight.post(queues, entry, &tools.limits);
-            self.flights.push_back(flight);
+            let mut window = PostedWindow { request, stage, work_id: 0, window, staging };
+            let posted = window.post(endpoint, entry, &resources.limits);
+            self.posted.push_back(window);
             posted?;
         }
         Ok(())
@@ -196,44 +199,45 @@ impl Mover {
 
     /// Only once the queue pair is gone.
     pub(crate) fn give_back_buffers(self, staging: &mut Staging) {
-        self.flights.into_iter().filter_map(|it| it.staging).for_each(|it| staging.give_back(it));
+        self.posted.into_iter().filter_map(|it| it.staging).for_each(|it| staging.give_back(it));
     }
 
     /// Adds a put or get of the entry's whole buffer as one work request, if there is room for it.
     #[inline]
-    pub(super) fn try_hop(
+    pub(super) fn try_post_unplanned(
         &mut self,
         request: RequestKey,
         entry: &mut Entry,
-        queues: &mut Queues,
+        endpoint: &mut Endpoint,
         limits: &Limits,
     ) -> bool {
         let key = entry.buffer.key(limits.any_memory).filter(|_| self.load.requests < DATA_DEPTH);
         let (Some(key), Some(remote)) = (key, entry.remote()) else { return false };
         let (address, size) = (entry.buffer.address(), entry.size);
         // SAFETY: the request keeps its buffer until this completes or the link has dropped its queue pair.
-        unsafe { queues.push_element(Element { address, length: size as u32, key }) };
+        unsafe { endpoint.push_element(Element { address, length: size as u32, key }) };
         let opcode = if entry.kind == Kind::Put { Opcode::Write } else { Opcode::Read };
-        let (work_id, extra) = (queues.push_data(opcode, remote, true), entry.extra());
+        let (work_id, extra) = (endpoint.push_data(opcode, remote, true), entry.extra());
         (extra.work_id, extra.completions_owed, extra.wire_bytes) = (work_id, 1, size);
         entry.state = RequestState::Moving;
-        self.hops.push_back((request, work_id));
+        self.unplanned.push_back((request, work_id));
         self.load.requests += 1;
         true
     }
 
-    /// A hop or a flight has completed. That is the oldest, except that Soft-iWARP lets a write pass a read.
+    /// An unplanned request or a window has completed. That is the oldest, except that Soft-iWARP lets a write pass a read.
     #[inline]
     pub(crate) fn land(
         &mut self,
         work_id: u64,
-        queues: &mut Queues,
+        endpoint: &mut Endpoint,
         protocol: &mut Protocol,
-        tools: &mut Tools,
+        resources: &mut Resources,
     ) -> Result<()> {
-        let index = self.hops.iter().position(|(_, id)| *id == work_id);
-        let Some((request, _)) = index.and_then(|index| self.hops.swap_remove_front(index)) else {
-            return self.land_flight(work_id, queues, protocol, tools);
+        let index = self.unplanned.iter().position(|(_, id)| *id == work_id);
+        let Some((request, _)) = index.and_then(|index| self.unplanned.swap_remove_front(index))
+        else {
+            return self.land_flight(work_id, endpoint, protocol, resources);
         };
         let entry = &mut protocol.requests.table[request];
         (entry.extra().completions_owed, entry.remaining) = (0, 0);
@@ -247,42 +251,42 @@ impl Mover {
     fn land_flight(
         &mut self,
         work_id: u64,
-        queues: &mut Queues,
+        endpoint: &mut Endpoint,
         protocol: &mut Protocol,
-        tools: &mut Tools,
+        resources: &mut Resources,
     ) -> Result<()> {
-        let index = self.flights.iter().position(|flight| flight.work_id == work_id);
-        let mut flight = index
-            .and_then(|index| self.flights.remove(index))
+        let index = self.posted.iter().position(|it| it.work_id == work_id);
+        let mut done = index
+            .and_then(|index| self.posted.remove(index))
             .ok_or(Garbled("a window completed twice"))?;
-        let entry = &mut protocol.requests.table[flight.request];
+        let entry = &mut protocol.requests.table[done.request];
         entry.extra().completions_owed -= 1;
-        if let (Stage::ReadingToPatch, Some(job)) = (flight.stage, &mut self.job) {
+        if let (Stage::ReadingToPatch, Some(job)) = (done.stage, &mut self.job) {
             // Its job is still the first, and its place in the send queue has just become free.
             job.unpatched -= 1;
-            flight.stage = Stage::Writing;
-            let posted = flight.post(queues, entry, &tools.limits);
-            self.flights.push_back(flight);
+            done.stage = Stage::Writing;
+            let posted = done.post(endpoint, entry, &resources.limits);
+            self.posted.push_back(done);
             return posted;
         }
-        self.load.remove(&flight.window);
-        entry.remaining -= flight.window.len();
-        if let Some(mut staging) = flight.staging {
-            let copied = match flight.stage {
-                Stage::Reading => entry.buffer.unstage(&flight.window, staged_bytes(&mut staging)),
+        self.load.remove(&done.window);
+        entry.remaining -= done.window.len();
+        if let Some(mut staging) = done.staging {
+            let copied = match done.stage {
+                Stage::Reading => entry.buffer.unstage(&done.window, staged_bytes(&mut staging)),
                 _ => Ok(()),
             };
-            tools.staging.give_back(staging);
+            resources.staging.give_back(staging);
             copied?;
         }
-        protocol.note_moved(flight.request, flight.window.len());
+        protocol.note_moved(done.request, done.window.len());
         Ok(())
     }
 }
 
-impl Flight {
+impl PostedWindow {
     #[inline]
-    fn post(&mut self, queues: &mut Queues, entry: &mut Entry, limits: &Limits) -> Result<()> {
+    fn post(&mut self, endpoint: &mut Endpoint, entry: &mut Entry, limits: &Limits) -> Result<()> {
         let opcode = if self.stage == Stage::Writing { Opcode::Write } else { Opcode::Read };
         let (base, key) = match &mut self.staging {
             Some(staging) => {
@@ -300,13 +304,13 @@ impl Flight {
             Part::Piece(piece) => {
                 let element =
                     Element { address: base + piece.offset, length: piece.len as u32, key };
-                // SAFETY: the layouts were checked against the buffer. The flight keeps its staging, and the
+                // SAFETY: the layouts were checked against the buffer. The window keeps its staging, and the
                 // request its buffer, until this completes or the link has dropped its queue pair.
-                unsafe { queues.push_element(element) }
+                unsafe { endpoint.push_element(element) }
             }
             Part::Request(offset) => {
                 left -= 1;
-                self.work_id = queues.push_data(opcode, remote.offset(offset), left == 0);
+                self.work_id = endpoint.push_data(opcode, remote.offset(offset), left == 0);
             }
         });
         let extra = entry.extra();

@@ -3,24 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::{Peer, Request, Worker};
 use crate::engine::{Sent, Work};
-use crate::protocol::{MessageKey, Topic, Wish};
+use crate::handles::worker::timed_out;
+use crate::protocol::{MessageKey, OnMatch, Topic};
+use crate::types::{Buffer, RequestKey, Result, SendMode};
 use crate::waiting::Locked;
-use crate::worker::timed_out;
-use crate::{Buffer, Peer, Request, RequestKey, Result, Worker};
-
-/// When a send has finished.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SendMode {
-    /// Once its buffer can be used again. Above 64 KiB, or past the receiver's budget, that needs a receive.
-    #[default]
-    Standard,
-    /// Once a receive has matched it.
-    Synchronous,
-    /// At once, as it is copied into the [attached](Worker::attach_send_space) space. It fails if that has no room.
-    Buffered,
-}
 
 /// What is known of a message before it is received.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,11 +132,11 @@ impl Worker {
     fn look(
         &self,
         engine: &mut Locked<'_>,
-        (from, tag, wish): (Option<&Peer>, u64, Wish),
+        (from, tag, on_match): (Option<&Peer>, u64, OnMatch),
         timeout: Option<Duration>,
     ) -> Result<Option<(Envelope, MessageKey)>> {
         let request =
-            engine.start_or_fail(Work::Look(from, tag, wish, u64::MAX), Buffer::default());
+            engine.start_or_fail(Work::Look(from, tag, on_match, u64::MAX), Buffer::default());
         if !engine.await_or_withdraw(request, timeout) {
             return Ok(None);
         }
@@ -164,7 +152,7 @@ impl Worker {
         timeout: Option<Duration>,
     ) -> Result<Message> {
         let engine = &mut self.core().lock();
-        let found = self.look(engine, (from, tag, Wish::Whole), timeout)?;
+        let found = self.look(engine, (from, tag, OnMatch::Whole), timeout)?;
         let (Envelope { peer, tag, .. }, message) =
             found.ok_or_else(|| timed_out("receive", timeout))?;
         Ok(Message { peer, tag, bytes: engine.take_claimed(message).expect("it is whole")? })
@@ -176,7 +164,7 @@ impl Worker {
         tag: u64,
         timeout: Option<Duration>,
     ) -> Result<Option<Envelope>> {
-        let found = self.look(&mut self.core().lock(), (from, tag, Wish::Peek), timeout)?;
+        let found = self.look(&mut self.core().lock(), (from, tag, OnMatch::Peek), timeout)?;
         Ok(found.map(|(envelope, _)| envelope))
     }
 
@@ -186,7 +174,7 @@ impl Worker {
         tag: u64,
         timeout: Option<Duration>,
     ) -> Result<Option<Claim>> {
-        let found = self.look(&mut self.core().lock(), (from, tag, Wish::Claim), timeout)?;
+        let found = self.look(&mut self.core().lock(), (from, tag, OnMatch::Claim), timeout)?;
         Ok(found.map(|(envelope, message)| Claim { envelope, message }))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Short blocks are packed on the stack, so that the local memory is called once for many of them.
 
-use crate::{Buffer, Result};
+use super::{Buffer, Result};
 
 /// The most bytes in a run of several blocks.
 pub(crate) const MOST_BYTES: usize = 2048;

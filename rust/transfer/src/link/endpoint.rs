@@ -16,11 +16,9 @@ use ferroverbs::{
     RemoteAddress, SendFlags, Transport,
 };
 
-use crate::options::Limits;
-use crate::plan::MOST_REQUESTS;
 use crate::protocol::{Identity, Packets};
-use crate::wire::SLOTS;
-use crate::{Access, Direction, Error, ErrorKind, Result, Slice};
+use crate::types::wire::SLOTS;
+use crate::types::{Access, Direction, Error, ErrorKind, Limits, MOST_REQUESTS, Result, Slice};
 
 /// How many work requests of windows may be in flight.
 pub(crate) const DATA_DEPTH: u32 = 4 * MOST_REQUESTS;
@@ -68,7 +66,7 @@ impl WorkId {
     }
 }
 
-pub(crate) struct Queues {
+pub(crate) struct Endpoint {
     // Declared first, so that the device lets go before the memory does.
     queue_pair: QueuePair,
     base: WorkId,
@@ -95,7 +93,7 @@ pub(crate) struct Queues {
 }
 
 // SAFETY: the pointers in `requests` mean something only within `submit`.
-unsafe impl Send for Queues {}
+unsafe impl Send for Endpoint {}
 
 #[inline]
 fn element(slice: &Slice, len: usize) -> Element {
@@ -116,7 +114,7 @@ fn refused(Stopped { reason, .. }: Stopped, peer: SocketAddr) -> Error {
     Error::new(kind, "transfer", detail)
 }
 
-impl Queues {
+impl Endpoint {
     /// `sink` is a byte that the device can read into, and that outlasts the queue pair.
     pub(crate) fn new(
         id: &ConnectionId,
@@ -143,7 +141,7 @@ impl Queues {
         // Soft-iWARP garbles an empty read, which needs nothing of the peer elsewhere.
         let is_iwarp = domain.context().attributes().transport == Transport::Iwarp;
         let sink = Element { address: sink.address(), length: 1, key: sink.local_key() };
-        let queues = Self {
+        let endpoint = Self {
             base: WorkId::of_link(peer.key.index(), peer.key.serial()),
             peer: peer.address,
             is_embedded: limits.is_embedded,
@@ -164,8 +162,8 @@ impl Queues {
             described: 0,
             data_requests: 0,
         };
-        (0..SLOTS).try_for_each(|slot| queues.post_receive(slot))?;
-        Ok(queues)
+        (0..SLOTS).try_for_each(|slot| endpoint.post_receive(slot))?;
+        Ok(endpoint)
     }
 
     /// Whether a completion is this queue pair's, and not that of an earlier one in its place.
@@ -306,7 +304,7 @@ impl Queues {
     }
 }
 
-impl Packets for Queues {
+impl Packets for Endpoint {
     #[inline]
     fn current(&mut self) -> Option<&mut [u8]> {
         let packet = self.blank.last_mut().filter(|_| self.sent - self.retired < PACKET_DEPTH)?;

@@ -1,6 +1,20 @@
-//! What can be seen of a request while it lives.
+//! A request's name, kind and state.
 
-use crate::{ErrorKind, Id, Peer, RequestId, Window};
+use super::ErrorKind;
+
+numbered_key!(RequestKey);
+
+/// A request's name within its worker. `Send` and `Sync`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub(crate) RequestKey);
+
+#[doc(hidden)]
+impl RequestId {
+    /// How frames name it.
+    pub fn number(self) -> u64 {
+        self.0.number()
+    }
+}
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,52 +107,18 @@ impl MessageStatus {
     }
 }
 
-/// A request at one moment.
-#[derive(Clone, Debug)]
+/// When a send has finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Details {
-    /// Its name within its worker.
-    pub id: RequestId,
-    /// The other end. A receive from any peer has none until it matches.
-    pub peer: Option<Peer>,
-    /// A message's tag.
-    pub tag: u64,
-    /// What it does.
-    pub operation: Operation,
-    /// How far it has come.
-    pub state: RequestState,
-    /// How it was asked for.
-    pub flags: RequestFlags,
-    /// The caller's own number.
-    pub attachment: u64,
-    /// What ends it.
-    pub completed_by: CompletedBy,
-    /// How many bytes were asked for. Once a receive has matched, that is the message's length.
-    pub size: u64,
-    /// How many of them have yet to cross.
-    pub remaining: u64,
-    /// How many of its bytes have crossed so far. A put or get counts holes and its remote id too.
-    pub wire_bytes: u64,
-    /// The group that it belongs to.
-    pub group: Option<u32>,
-    /// Where its buffer is, or zero for external memory.
-    pub local_address: u64,
-    /// The id for this side's probe.
-    pub local_id: Option<Id>,
-    /// The peer's memory that it writes or reads.
-    pub remote_address: Option<u64>,
-    /// The id for the peer's probe.
-    pub remote_id: Option<Id>,
-    /// How many work completions it awaits.
-    pub completions_owed: u32,
-    /// What the receiver has said.
-    pub report: Option<PeerReport>,
-    /// The id of its latest read or write, or zero.
-    pub work_id: u64,
-    /// The staging buffer of its oldest window in flight, if that has one.
-    pub staging_address: Option<u64>,
-    /// Its oldest window in flight.
-    pub window: Option<Window>,
-    /// For a send or a receive.
-    pub message: Option<MessageStatus>,
+pub enum SendMode {
+    /// Once its buffer can be used again. Above 64 KiB, or past the receiver's budget, that needs a receive.
+    #[default]
+    Standard,
+    /// Once a receive has matched it.
+    Synchronous,
+    /// At once, as it is copied into the [attached](crate::Worker::attach_send_space) space. It fails if that has no room.
+    Buffered,
 }
+
+/// As the tag of a receive or a probe, it fits every message. No message can have it.
+pub const ANY_TAG: u64 = u64::MAX;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use zerocopy::FromZeros;
 
-use crate::{Error, ErrorKind, Result};
+use super::{Error, ErrorKind, Result};
 
 pub(crate) struct Space {
     pub(crate) bytes: Vec<u8>,

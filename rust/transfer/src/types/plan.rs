@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use crate::layout::Cursor;
-use crate::window::next_request;
-use crate::{Block, Layout, Window};
+use super::{Block, Cursor, Layout, Window, next_request};
 
 /// The most work requests in a window, which is posted whole.
 pub(crate) const MOST_REQUESTS: u32 = 64;

@@ -1,9 +1,9 @@
 //! What a caller can say about a put or get.
 
-use crate::engine::check_writable;
-use crate::options::Limits;
-use crate::plan::Planner;
-use crate::{Access, Buffer, Direction, Id, Layout, RemoteRegion, Result, Strategy, invalid};
+use super::{
+    Access, Buffer, Direction, Id, Layout, Limits, Planner, RemoteRegion, Result, Strategy,
+    check_writable, invalid,
+};
 
 /// Above this, the time to plan no longer shows.
 const SMALL_PIECE: u64 = 4096;

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use ferroverbs::{Capabilities, Context, ProtectionDomain, Transport};
 
-use crate::plan::Rules;
-use crate::protocol::Bounds;
-use crate::staging::SMALL;
-use crate::wire::LEAST_BUDGET;
-use crate::{Access, Buffer, Direction, Error, ErrorKind, Result, invalid};
+use super::{Access, Buffer, Direction, Error, ErrorKind, Result, Rules, invalid};
+use crate::types::wire::LEAST_BUDGET;
 
 /// A timeout that the clock can add.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Small transfers get small buffers, so that many can be in posted.
+pub(crate) const SMALL: usize = 4096;
 
 /// How to create a [`Worker`](crate::Worker).
 #[derive(Clone, Debug)]
@@ -150,4 +150,13 @@ impl Limits {
             request_cost: self.request_costs[direction as usize],
         }
     }
+}
+
+/// The sizes that a worker's protocol keeps to.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub(crate) budget: u32,
+    pub(crate) packet_size: u16,
+    /// How many bytes of long messages may be fetched, and not yet taken.
+    pub(crate) fetched: u64,
 }

@@ -1,9 +1,9 @@
-//! Completion ids, and their arrival.
+//! The ids that name puts and gets.
 
 use std::fmt;
 use std::ops::Deref;
 
-use crate::{Direction, Error, Peer, Result, invalid};
+use super::{Direction, Result, invalid};
 
 /// Up to 64 bytes that name a put or get. They mean nothing to the library.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -80,18 +80,4 @@ impl NoticeKind {
     pub(crate) fn remote(direction: Direction) -> Self {
         if direction == Direction::Put { Self::RemotePut } else { Self::RemoteGet }
     }
-}
-
-/// An id that has arrived.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Notice {
-    /// What it means.
-    pub kind: NoticeKind,
-    /// The id.
-    pub id: Id,
-    /// The other end of the put or get.
-    pub peer: Peer,
-    /// Why the request of a local id failed, if it did.
-    pub error: Option<Error>,
 }

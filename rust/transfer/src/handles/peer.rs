@@ -5,12 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::Work;
+use super::{Notice, Request, Worker};
+use crate::engine::{Identified, Work};
 use crate::protocol::{Identity, Topic};
-use crate::{
-    Buffer, Direction, Error, Id, Notice, Plan, RemoteRegion, Request, Result, TransferOptions,
-    Worker,
-};
+use crate::types::{Buffer, Direction, Error, Id, Plan, RemoteRegion, Result, TransferOptions};
 
 /// A worker's connection to another. Clones refer to the same one, and dropping them leaves it open.
 ///
@@ -19,6 +17,13 @@ use crate::{
 pub struct Peer {
     pub(crate) worker: Worker,
     pub(crate) identity: Arc<Identity>,
+}
+
+impl Identified for Peer {
+    #[inline]
+    fn identity(&self) -> &Arc<Identity> {
+        &self.identity
+    }
 }
 
 impl Peer {
@@ -101,7 +106,7 @@ impl Peer {
         remote: &RemoteRegion,
         transfer: &TransferOptions,
     ) -> Result<Plan> {
-        let limits = self.worker.core().lock().tools.limits;
+        let limits = self.worker.core().lock().resources.limits;
         let (planner, _) = transfer.plan(direction, buffer, remote, &limits)?;
         Ok(Plan { planner, displacement: transfer.displacement })
     }

@@ -5,24 +5,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use super::{Details, Peer, Worker};
 use crate::engine::{Engine, Work};
+use crate::handles::worker::timed_out;
 use crate::protocol::{Owner, Topic};
-use crate::worker::timed_out;
-use crate::{Buffer, Details, Error, MessageStatus, Peer, Result, Worker};
-
-numbered_key!(RequestKey);
-
-/// A request's name within its worker. `Send` and `Sync`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RequestId(pub(crate) RequestKey);
-
-#[doc(hidden)]
-impl RequestId {
-    /// How frames name it.
-    pub fn number(self) -> u64 {
-        self.0.number()
-    }
-}
+use crate::types::{Buffer, Error, MessageStatus, RequestId, RequestKey, Result};
 
 /// How a request ended. Either way, its buffer comes back.
 pub type Outcome = Result<Finished, Box<Failed>>;
@@ -82,7 +69,7 @@ pub struct Request {
 
 impl Request {
     #[inline(always)]
-    pub(crate) fn start(worker: &Worker, work: Work<'_>, buffer: Buffer) -> Self {
+    pub(crate) fn start(worker: &Worker, work: Work<'_, Peer>, buffer: Buffer) -> Self {
         let id = worker.core().lock().start_or_fail(work, buffer);
         Self { id, worker: worker.clone(), is_disowned: false, is_awaited: false }
     }
@@ -199,7 +186,8 @@ impl Future for Request {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
         let mut engine = self.worker.core().lock();
         if !engine.protocol.requests.table[self.id].is_finished {
-            let replaced = engine.state.crew.register_task(self.topic(), context.waker().clone());
+            let replaced =
+                engine.state.waiters.register_task(self.topic(), context.waker().clone());
             drop((engine, replaced));
             self.is_awaited = true;
             return Poll::Pending;

@@ -7,10 +7,8 @@ use std::time::{Duration, Instant};
 use ferroverbs::ProtectionDomain;
 
 use crate::protocol::{PeerKey, Protocol};
-use crate::{Access, Result, Slice};
+use crate::types::{Access, Result, SMALL, Slice};
 
-/// Small transfers get small buffers, so that many can be in flight.
-pub(crate) const SMALL: usize = 4096;
 const SMALL_PER_REGION: usize = 64;
 const MOST_IDLE_LARGE: usize = 16;
 /// Each size of buffer takes no more than one part in so many of the locked-memory limit.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ferroverbs::{Capabilities, MemoryRegion, ProtectionDomain, raw};
 
-use crate::{Access, Result, Slice, Window};
+use super::{Access, Result, Slice, Window, invalid};
 
 /// Memory that is reached only by copying, such as an array that a collector may move.
 pub trait ExternalMemory: Send + Sync {
@@ -238,4 +238,10 @@ impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Buffer").field("len", &self.len()).field("region", &self.region()).finish()
     }
+}
+
+#[inline]
+pub(crate) fn check_writable(buffer: &Buffer) -> Result<()> {
+    let detail = "the buffer is registered without local write access";
+    buffer.is_writable().then_some(()).ok_or_else(|| invalid("transfer", detail))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub(crate) use cursor::Cursor;
 
-use crate::{Result, invalid};
+use crate::types::{Result, invalid};
 
 const VERB: &str = "describe layout";
 const MOST_DEPTH: u8 = 32;
@@ -60,7 +60,7 @@ enum Shape {
     List(Vec<(u64, Layout)>),
 }
 
-fn too_large() -> crate::Error {
+fn too_large() -> crate::types::Error {
     invalid(VERB, "it reaches beyond 2^63 bytes")
 }
 

@@ -11,8 +11,8 @@ use std::thread::Thread;
 use foldhash::HashMap;
 use slotmap::SlotMap;
 
-use crate::list::{Links, List, Lists};
 use crate::protocol::{News, Topic};
+use crate::types::list::{List, Lists, Neighbours};
 
 /// The most waits that pass without spinning, after a spin has been in vain.
 const MOST_SKIPS: u32 = 127;
@@ -21,7 +21,7 @@ numbered_key!(FollowerKey);
 
 /// How to wake a thread or a task.
 #[derive(Clone)]
-pub(crate) enum Alarm {
+pub(crate) enum Wakeup {
     Thread(Thread),
     Task(Waker),
     /// A binding's number for its thread.
@@ -31,12 +31,12 @@ pub(crate) enum Alarm {
 struct Follower {
     topic: Topic,
     /// `None` once it has been woken.
-    alarm: Option<Alarm>,
+    alarm: Option<Wakeup>,
     can_sleep: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Crew {
+pub(crate) struct Waiters {
     pub(super) has_spinner: bool,
     /// What the sleeper waits for.
     pub(super) sleeper: Option<Topic>,
@@ -48,7 +48,7 @@ pub(crate) struct Crew {
     /// Those that have not been woken, and of them those that can relieve a driver.
     parked: Lists<Topic, FollowerKey>,
     able: List<FollowerKey>,
-    able_links: Links<FollowerKey>,
+    able_links: Neighbours<FollowerKey>,
     /// How many that can drive have been woken and are not back. The last will see to a driver.
     awake: usize,
     /// How many cannot, woken or not.
@@ -57,20 +57,20 @@ pub(crate) struct Crew {
     relief: Option<(FollowerKey, u64)>,
     tasks: HashMap<Topic, Waker>,
     /// To be woken once the lock is let go, and to be handed to a binding.
-    pub(super) alarms: Vec<Alarm>,
+    pub(super) alarms: Vec<Wakeup>,
     pub(crate) tokens: VecDeque<u64>,
-    pub(super) spins: Gamble,
-    pub(super) yields: Gamble,
+    pub(super) spins: Backoff,
+    pub(super) yields: Backoff,
 }
 
 /// A way to wait that is tried only while it has been paying.
 #[derive(Default)]
-pub(super) struct Gamble {
+pub(super) struct Backoff {
     skips: u32,
     backoff: u32,
 }
 
-impl Gamble {
+impl Backoff {
     /// After tries in vain, ever more waits go without.
     #[inline]
     pub(super) fn should_try(&mut self) -> bool {
@@ -87,7 +87,7 @@ impl Gamble {
     }
 }
 
-impl Crew {
+impl Waiters {
     #[inline]
     pub(super) fn has_driver(&self) -> bool {
         self.has_spinner || self.sleeper.is_some()
@@ -125,7 +125,7 @@ impl Crew {
         self.tasks.insert(topic, waker)
     }
 
-    pub(super) fn follow(&mut self, topic: Topic, alarm: Alarm, can_sleep: bool) -> FollowerKey {
+    pub(super) fn follow(&mut self, topic: Topic, alarm: Wakeup, can_sleep: bool) -> FollowerKey {
         let key = self.followers.insert(Follower { topic, alarm: Some(alarm), can_sleep });
         self.parked.push(topic, key);
         if can_sleep {
@@ -148,7 +148,7 @@ impl Crew {
         self.relief.take_if(|(relief, _)| *relief == key).map(|(_, turns)| self.turns - turns)
     }
 
-    fn unpark(&mut self, key: FollowerKey) -> Option<Alarm> {
+    fn unpark(&mut self, key: FollowerKey) -> Option<Wakeup> {
         let follower = self.followers.get_mut(key)?;
         let alarm = follower.alarm.take()?;
         self.parked.remove(follower.topic, key);
@@ -161,7 +161,7 @@ impl Crew {
 
     fn wake(&mut self, key: FollowerKey) {
         match self.unpark(key) {
-            Some(Alarm::Token(token)) => self.tokens.push_back(token),
+            Some(Wakeup::Token(token)) => self.tokens.push_back(token),
             alarm => self.alarms.extend(alarm),
         }
     }
@@ -190,7 +190,7 @@ impl Crew {
                     self.wake(key);
                 }
                 if !self.tasks.is_empty() {
-                    self.alarms.extend(self.tasks.remove(&topic).map(Alarm::Task));
+                    self.alarms.extend(self.tasks.remove(&topic).map(Wakeup::Task));
                 }
             }
             News::Closing => {

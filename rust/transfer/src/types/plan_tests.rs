@@ -7,7 +7,7 @@ use proptest::prelude::{
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::window::Part;
+use crate::types::Part;
 
 /// A layout, and the offset of each of its bytes.
 type Spelled = (Layout, Vec<u64>);

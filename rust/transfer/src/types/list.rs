@@ -33,7 +33,7 @@ pub(crate) fn index_of(key: impl Key) -> usize {
     key.data().as_ffi() as u32 as usize
 }
 
-/// One queue's ends. What lies between them is in a [`Links`].
+/// One queue's ends. What lies between them is in a [`Neighbours`].
 #[derive(Clone, Copy, Default)]
 pub(crate) struct List<K> {
     first: K,
@@ -54,9 +54,9 @@ impl<K: Key> List<K> {
 
 /// Each key's neighbours, for any number of lists that have no member in common.
 #[derive(Default)]
-pub(crate) struct Links<K>(Vec<(K, K)>);
+pub(crate) struct Neighbours<K>(Vec<(K, K)>);
 
-impl<K: Key> Links<K> {
+impl<K: Key> Neighbours<K> {
     #[inline]
     pub(crate) fn push(&mut self, list: &mut List<K>, key: K) {
         self.insert(list, key, None);
@@ -93,12 +93,12 @@ impl<K: Key> Links<K> {
 /// A list for each name that has members. Peers choose tags, so the hash is seeded.
 pub(crate) struct Lists<Name, K> {
     lists: HashMap<Name, List<K>>,
-    links: Links<K>,
+    links: Neighbours<K>,
 }
 
 impl<Name, K: Key> Default for Lists<Name, K> {
     fn default() -> Self {
-        Self { lists: HashMap::default(), links: Links::default() }
+        Self { lists: HashMap::default(), links: Neighbours::default() }
     }
 }
 

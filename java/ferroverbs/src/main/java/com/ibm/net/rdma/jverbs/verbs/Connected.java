@@ -1,7 +1,6 @@
-package io.ferroverbs.internal;
+package com.ibm.net.rdma.jverbs.verbs;
 
-import com.ibm.net.rdma.jverbs.verbs.DeviceAttribute;
-import com.ibm.net.rdma.jverbs.verbs.QueuePair;
+import io.ferroverbs.internal.Handle;
 import java.io.IOException;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -10,7 +9,7 @@ import java.util.concurrent.ConcurrentHashMap;
  * Keeps connected queue pairs from the collector, and with them their domains and regions. A peer
  * may be reading or writing those while this program holds no reference at all.
  */
-public final class Connected {
+final class Connected {
   /** Asking an adapter is slow, so a sweep is followed by a rest this many times as long. */
   private static final int REST = 20;
 
@@ -22,15 +21,14 @@ public final class Connected {
 
   private Connected() {}
 
-  /** {@code holder} is whatever else the connection needs to stay up. */
-  public static void keep(QueuePair queuePair, Object holder) {
+  static void keep(QueuePair queuePair, Object holder) {
     KEPT.merge(queuePair, holder, (first, second) -> first);
     if (queuePair.isClosed()) {
       forget(queuePair);
     }
   }
 
-  public static void forget(QueuePair queuePair) {
+  static void forget(QueuePair queuePair) {
     KEPT.remove(queuePair);
   }
 

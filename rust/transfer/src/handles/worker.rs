@@ -9,14 +9,12 @@ use std::time::Duration;
 
 use ferroverbs::{Context, ProtectionDomain};
 
+use super::{Details, Notice, Outcome, Peer};
 use crate::engine::Engine;
 use crate::protocol::{Arrived, Identity, PeerKey, Topic};
-use crate::space::{self, Space};
+use crate::types::space::{self, Space};
+use crate::types::{Access, Error, ErrorKind, RequestId, Result, Slice, WorkerOptions};
 use crate::waiting::Core;
-use crate::{
-    Access, Details, Error, ErrorKind, Notice, Outcome, Peer, RequestId, Result, Slice,
-    WorkerOptions,
-};
 
 /// One end of any number of connections, on one device.
 ///
@@ -173,7 +171,7 @@ impl Worker {
 
     /// What can be seen of a request, unless its outcome has been taken and it has ended.
     pub fn details(&self, RequestId(request): RequestId) -> Option<Details> {
-        let mut engine = self.core().lock();
+        let engine = self.core().lock();
         let peer = engine
             .protocol
             .requests
@@ -182,7 +180,7 @@ impl Worker {
             .peer
             .clone()
             .map(|identity| self.peer(identity));
-        engine.details(request).map(|details| Details { peer, ..details })
+        Details::of(&engine, request).map(|details| Details { peer, ..details })
     }
 
     /// As [`Request::cancel`](crate::Request::cancel), for one that was queued.

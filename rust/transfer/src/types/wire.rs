@@ -7,7 +7,7 @@ use ferroverbs::RemoteAddress;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{ANY_TAG, Direction, Id, PeerReport, RemoteRegion};
+use super::{ANY_TAG, Direction, Id, PeerReport, RemoteRegion};
 
 const MAGIC: [u8; 4] = *b"FVTL";
 const VERSION: u16 = 2;
@@ -26,10 +26,10 @@ pub(crate) const LEAST_PACKET: u16 = 256;
 #[error("the peer broke the transfer protocol: {0}")]
 pub(crate) struct Garbled(pub(crate) &'static str);
 
-impl From<Garbled> for crate::Error {
+impl From<Garbled> for super::Error {
     #[cold]
     fn from(garbled: Garbled) -> Self {
-        Self::new(crate::ErrorKind::Connection, "transfer", garbled)
+        Self::new(super::ErrorKind::Connection, "transfer", garbled)
     }
 }
 

@@ -4,7 +4,7 @@ use ferroverbs::{MemoryRegion, RemoteAddress};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Access, Result, Slice, invalid};
+use super::{Access, Result, Slice, invalid};
 
 const VERSION: u8 = 1;
 

@@ -7,23 +7,16 @@ use std::time::Duration;
 
 use ferroverbs::MemoryRegion;
 
+use super::{Claim, Details, Peer, Worker};
 use crate::engine::Sent;
-pub use crate::engine::Work;
 use crate::protocol::{Identity, MessageKey, Owner};
-pub use crate::protocol::{PeerKey, Topic, Wish};
+pub use crate::protocol::{OnMatch, PeerKey, Topic};
+use crate::types::{Buffer, Error, ErrorKind, Id, NoticeKind, RequestKey, Result};
 use crate::waiting::Locked;
 pub use crate::waiting::{NAP, Step, Waiter};
-use crate::{
-    Buffer, Claim, Details, Error, ErrorKind, Id, NoticeKind, Peer, RequestKey, Result, Worker,
-};
 
-/// A binding's table of peers. Each of its threads reads the version that was current before its call.
-#[derive(Default)]
-pub(crate) struct Roster {
-    /// By index: the peer there, and the version that first had it.
-    peers: Vec<(PeerKey, u64)>,
-    version: u64,
-}
+/// What a request is to do.
+pub type Work<'a> = crate::engine::Work<'a, Peer>;
 
 /// A peer, which is given only if the caller's version of the table lacks it.
 pub struct Name {
@@ -75,7 +68,7 @@ pub enum Started {
 
 /// What a binding says of a request besides its work.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct StartOptions {
     /// Where it keeps the request.
     pub slot: u64,
     /// The group to join.
@@ -97,7 +90,7 @@ impl Worker {
     #[doc(hidden)]
     pub fn bind(&self, version: u64) -> Binding<'_> {
         let mut locked = self.core().lock();
-        locked.state.roster.get_or_insert_default();
+        locked.state.peer_table.get_or_insert_default();
         Binding { worker: self, locked, version }
     }
 
@@ -125,17 +118,18 @@ impl Peer {
 impl Binding<'_> {
     /// Returns the next version of the table of peers, in which this one takes its index.
     pub fn enrol(&mut self, peer: PeerKey) -> u64 {
-        let roster = self.locked.state.roster.get_or_insert_default();
-        roster.peers.resize(roster.peers.len().max(peer.index() + 1), (PeerKey::ANY, 0));
-        roster.version += 1;
-        roster.peers[peer.index()] = (peer, roster.version);
-        roster.version
+        let peer_table = self.locked.state.peer_table.get_or_insert_default();
+        peer_table.peers.resize(peer_table.peers.len().max(peer.index() + 1), (PeerKey::ANY, 0));
+        peer_table.version += 1;
+        peer_table.peers[peer.index()] = (peer, peer_table.version);
+        peer_table.version
     }
 
     #[inline]
     fn name_of(&mut self, peer: Option<&std::sync::Arc<Identity>>) -> Name {
         let Some(peer) = peer else { return Name { key: PeerKey::ANY, fresh: None } };
-        let entry = self.locked.state.roster.get_or_insert_default().peers.get(peer.key.index());
+        let entry =
+            self.locked.state.peer_table.get_or_insert_default().peers.get(peer.key.index());
         let is_known = entry.is_some_and(|&(key, since)| key == peer.key && since <= self.version);
         Name { key: peer.key, fresh: (!is_known).then(|| self.worker.peer(peer.clone())) }
     }
@@ -151,29 +145,34 @@ impl Binding<'_> {
         &mut self,
         work: Work<'_>,
         len: usize,
-        terms: Terms,
+        start_options: StartOptions,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Option<Started> {
         let (peer, tag, may_hold) = match work {
-            _ if !terms.is_prompt => return None,
-            Work::Send(peer, tag, crate::SendMode::Standard) => (peer, tag, true),
+            _ if !start_options.is_prompt => return None,
+            Work::Send(peer, tag, crate::types::SendMode::Standard) => (peer, tag, true),
             Work::RevocableSend(peer, tag) => (peer, tag, false),
             _ => return None,
         };
         Some(match self.locked.try_send(&peer.identity, (tag, len), may_hold, fill)? {
             Sent::Posted => Started::Sent,
-            Sent::Held(request) => self.adopt(request, terms),
+            Sent::Held(request) => self.adopt(request, start_options),
         })
     }
 
     /// Starts a request. One that is refused for the caller's mistake leaves no trace.
     #[inline]
-    pub fn start(&mut self, work: Work<'_>, buffer: Buffer, terms: Terms) -> Result<Started> {
+    pub fn start(
+        &mut self,
+        work: Work<'_>,
+        buffer: Buffer,
+        start_options: StartOptions,
+    ) -> Result<Started> {
         use ErrorKind::{Closed, Foreign, InvalidArgument, NoSpace, WrongState};
 
         if self.locked.check_buffer(&buffer, false).is_ok()
             && let Some(started) =
-                self.try_send(work, buffer.len(), terms, |room| buffer.read(0, room))
+                self.try_send(work, buffer.len(), start_options, |room| buffer.read(0, room))
         {
             return Ok(started);
         }
@@ -191,16 +190,16 @@ impl Binding<'_> {
             }
             requests.end(request, Some(cause));
         }
-        Ok(self.adopt(request, terms))
+        Ok(self.adopt(request, start_options))
     }
 
     #[inline]
-    fn adopt(&mut self, request: RequestKey, terms: Terms) -> Started {
+    fn adopt(&mut self, request: RequestKey, start_options: StartOptions) -> Started {
         let requests = &mut self.locked.protocol.requests;
-        terms.group.into_iter().for_each(|group| requests.join_group(request, group));
+        start_options.group.into_iter().for_each(|group| requests.join_group(request, group));
         let entry = &mut requests.table[request];
-        entry.attachment = terms.slot;
-        if entry.is_finished && terms.is_prompt {
+        entry.attachment = start_options.slot;
+        if entry.is_finished && start_options.is_prompt {
             return Started::Finished(self.report(request));
         }
         requests.disown(request, Owner::Queue);
@@ -236,7 +235,7 @@ impl Binding<'_> {
     #[inline]
     pub fn next_token(&mut self) -> Option<u64> {
         self.locked.publish();
-        self.locked.state.crew.tokens.pop_front()
+        self.locked.state.waiters.tokens.pop_front()
     }
 
     /// Whether any outcome or token is left to take.
@@ -255,7 +254,7 @@ impl Binding<'_> {
     /// Whether any thread is parked, or about to be.
     #[inline]
     pub fn has_followers(&self) -> bool {
-        self.locked.state.crew.has_followers()
+        self.locked.state.waiters.has_followers()
     }
 
     /// Takes a waiter's next step. With no time left, it drives once and is done.
@@ -266,7 +265,7 @@ impl Binding<'_> {
 
     /// Has another thread drive, as this one has something else to do.
     pub fn step_aside(&mut self) {
-        self.locked.state.crew.find_driver(false);
+        self.locked.state.waiters.find_driver(false);
     }
 
     /// Makes progress without waiting.
@@ -314,7 +313,7 @@ impl Binding<'_> {
     pub fn details(&mut self, request: u64) -> Option<(Details, Name)> {
         let request = RequestKey::from_number(request);
         let peer = self.locked.protocol.requests.table.get(request)?.peer.clone();
-        Some((self.locked.details(request)?, self.name_of(peer.as_ref())))
+        Some((Details::of(&self.locked, request)?, self.name_of(peer.as_ref())))
     }
 
     /// Starts to close the worker, within `timeout` or else its own.
