@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 const MEASURE: Duration = Duration::from_millis(400);
+/// So many steps pass between two looks at the clock.
+const BATCH: u32 = 256;
 const LINGER: Duration = Duration::from_millis(30);
 /// In place of a message's number: there are no more.
 const STOP: u64 = u64::MAX;
@@ -51,18 +53,19 @@ fn main() -> Result<()> {
 
 /// Repeats `step`, which does so many `operations`, and prints the mean time of one.
 fn measure(time: Duration, operations: u32, mut step: impl FnMut() -> Result<()>) -> Result<()> {
-    let mut run = |time| -> Result<f64> {
-        let (start, mut steps) = (Instant::now(), 0);
-        while start.elapsed() < time {
-            (0..64).try_for_each(|_| step())?;
-            steps += 64;
-        }
-        Ok(start.elapsed().as_nanos() as f64 / steps as f64 / f64::from(operations))
-    };
     println!("warming up");
-    run(time / 4)?;
-    println!("ns={}", run(time)?);
+    mean_time(time / 4, &mut step)?;
+    println!("ns={}", mean_time(time, &mut step)? / f64::from(operations));
     Ok(())
+}
+
+fn mean_time(time: Duration, step: &mut impl FnMut() -> Result<()>) -> Result<f64> {
+    let (start, mut steps) = (Instant::now(), 0);
+    while start.elapsed() < time {
+        (0..BATCH).try_for_each(|_| step())?;
+        steps += BATCH;
+    }
+    Ok(start.elapsed().as_nanos() as f64 / f64::from(steps))
 }
 
 /// Passes numbers to the peer and back.

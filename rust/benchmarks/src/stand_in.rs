@@ -1,12 +1,17 @@
 //! The cost of the safe API, on a libibverbs that completes every send at once.
 
+use std::time::Duration;
+
 use anyhow::{Context as _, Result, ensure};
 use ferroverbs::{
     Access, AddressVector, CompletionQueueOptions, Context, QueuePairAttributes, QueuePairOptions,
     SendRequest, Status,
 };
 
-use crate::{MEASURE, measure};
+use crate::mean_time;
+
+const SLICES: usize = 150;
+const SLICE: Duration = Duration::from_millis(10);
 
 pub(crate) fn post_and_poll() -> Result<()> {
     let device = Context::open("standin0")?;
@@ -19,12 +24,16 @@ pub(crate) fn post_and_poll() -> Result<()> {
     queue_pair.modify(&QueuePairAttributes::ready_to_send(0))?;
 
     let (mut slice, mut id) = (Some(domain.allocate(8, Access::empty())?.into_slice()), 0);
-    measure(MEASURE, 1, || {
+    let mut step = || {
         id += 1;
         queue_pair.post_send(SendRequest::send(slice.take().context("a lost slice")?).id(id))?;
         let done = completions.poll_one()?.context("no completion")?;
         ensure!(done.id() == id && done.status() == Status::Success, "a wrong completion");
         slice = done.into_slices().pop();
         Ok(())
-    })
+    };
+    let best = (0..SLICES)
+        .try_fold(f64::MAX, |best, _| mean_time(SLICE, &mut step).map(|it| it.min(best)))?;
+    println!("ns={best}");
+    Ok(())
 }

@@ -7,16 +7,22 @@ pub mod internal {
 
     bind_java_type! {
         /// Native methods for posting and polling. None throws: {@link Abi#FAILED} stands for a failure, and
-        /// a positive result of a post for a refusal.
+        /// a positive result of a post for a refusal. One below {@link Abi#APPROVED} tells how many requests
+        /// may skip the checks from then on.
         pub FastPath => "io.ferroverbs.internal.FastPath",
         abi_check = UnsafeDebugOnly,
         native_methods {
             static raw fn arm(queue: jlong, solicited_only: jboolean) -> jint,
-            static raw fn poll(queue: jlong, completions: jlong, most: jint) -> jint,
+            static raw fn poll(queue: jlong, slot: jlong, completions: jlong, most: jint) -> jint,
             /// The kind is one of the LIST constants of Abi, and must be true of the list.
             static raw fn post(kind: jint, queue: jlong, list: jlong) -> jint,
-            /// Returns the post's answer in the high half. If that is zero, the poll's is in the low half.
-            static raw fn post_and_poll(kind: jint, queue: jlong, list: jlong, completion_queue: jlong, completions: jlong, most: jint) -> jlong,
+            /// Returns the post's answer in the high half. If it has succeeded, the poll's is in the low.
+            static raw fn post_and_poll(kind: jint, queue: jlong, list: jlong, polled: jlong, polled_slot: jlong, completions: jlong, most: jint) -> jlong,
+            static raw fn post_approved_receives(queue: jlong, slot: jlong, list: jlong) -> jint,
+            static raw fn post_approved_sends(queue: jlong, slot: jlong, list: jlong) -> jint,
+            static raw fn post_approved_sends_and_poll(queue: jlong, slot: jlong, list: jlong, polled: jlong, polled_slot: jlong, completions: jlong, most: jint) -> jlong,
+            /// Returns where a handle's object is guarded. Passing that on saves looking it up.
+            static raw fn slot_of(handle: jlong) -> jlong,
         },
     }
 

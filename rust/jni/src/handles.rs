@@ -34,7 +34,7 @@ struct Slot {
 
 type Owner = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
 
-/// A liveness opens and shuts only under its owner's lock. Those lie apart, so as not to slow `with` down.
+/// A handle is published and retired only under its owner's lock. Those lie apart, so as not to slow `with` down.
 struct Chunk {
     slots: [Slot; CHUNK],
     owners: [Owner; CHUNK],
@@ -100,7 +100,7 @@ pub(crate) fn insert<T: Resource>(object: T) -> Result<i64> {
     let (slot, owner) = place(handle).ok_or(Failure::TooManyHandles)?;
     let mut owner = owner.lock();
     slot.object.store(Arc::as_ptr(&object).cast_mut().cast(), Relaxed);
-    slot.liveness.open(handle);
+    slot.liveness.publish(handle);
     *owner = Some(object);
     Ok(handle)
 }
@@ -111,7 +111,7 @@ pub(crate) fn get<T: Resource>(handle: i64) -> Result<Arc<T>> {
     let find = || {
         let (slot, owner) = place(handle)?;
         let owner = owner.lock();
-        slot.liveness.admits(handle).then(|| owner.clone())??.downcast().ok()
+        slot.liveness.is_live(handle).then(|| owner.clone())??.downcast().ok()
     };
     match find() {
         Some(object) => Ok(object),
@@ -127,21 +127,53 @@ pub(crate) fn get_optional<T: Resource>(handle: i64) -> Result<Option<Arc<T>>> {
 /// Runs `call`, which must neither block nor use `with` again, unless the handle is closed.
 #[inline(always)]
 pub(crate) fn with<T: Resource, R>(handle: i64, call: impl FnOnce(&T) -> R) -> Option<R> {
-    const { assert!(T::KIND & GUARDED != 0) };
     let (slot, _) = place(handle).filter(|_| kind(handle) == T::KIND)?;
-    let _guard = guard::enter(&slot.liveness, handle)?;
-    let object = slot.object.load(Relaxed);
-    // SAFETY: the handle was open after it was announced, so `release` keeps the object, and its
-    // slot, until the guard is gone. The kind in the handle is that of the object.
-    Some(call(unsafe { &*object.cast::<T>() }))
+    // SAFETY: the kind was just checked.
+    unsafe { slot.with(handle, call) }
+}
+
+/// The address of a handle's slot, which stays valid for good. Zero if there never was such a handle.
+pub(crate) fn slot_of(handle: i64) -> i64 {
+    place(handle).map_or(0, |(slot, _)| std::ptr::from_ref(slot) as i64)
+}
+
+/// A handle, with what `slot_of` has answered for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Bound(pub(crate) i64, pub(crate) i64);
+
+impl Bound {
+    /// As `with`, without the look-up.
+    ///
+    /// # Safety
+    /// The handle was made for a `T`, and the slot is its own.
+    #[inline(always)]
+    pub(crate) unsafe fn with<T: Resource, R>(self, call: impl FnOnce(&T) -> R) -> Option<R> {
+        // SAFETY: the caller's promise.
+        unsafe { (*(self.1 as *const Slot)).with(self.0, call) }
+    }
+}
+
+impl Slot {
+    /// # Safety
+    /// The handle was made for a `T`.
+    #[inline(always)]
+    unsafe fn with<T: Resource, R>(&self, handle: i64, call: impl FnOnce(&T) -> R) -> Option<R> {
+        const { assert!(T::KIND & GUARDED != 0) };
+        // SAFETY: the caller's promise, and no kind is zero.
+        unsafe { std::hint::assert_unchecked(handle != 0) };
+        let _guard = guard::enter(&self.liveness, handle)?;
+        // SAFETY: the handle was live after the hazard pointer was set, so `release` keeps the object,
+        // and its slot, until the guard is gone.
+        Some(call(unsafe { &*self.object.load(Relaxed).cast::<T>() }))
+    }
 }
 
 /// Closes a handle, if it is open. The object is dropped here unless a counted reference remains.
 pub(crate) fn release(handle: i64) {
     let Some((slot, owner)) = place(handle) else { return };
     let mut owner = owner.lock();
-    let Some(object) = owner.take_if(|_| slot.liveness.admits(handle)) else { return };
-    slot.liveness.shut();
+    let Some(object) = owner.take_if(|_| slot.liveness.is_live(handle)) else { return };
+    slot.liveness.retire();
     drop(owner);
     if kind(handle) & GUARDED != 0 {
         wait_for_users(handle);

@@ -154,13 +154,12 @@ fn generate() -> String {
     }
     class.int("", "absent", records::ABSENT);
     class.int("", "failed", fast_path::FAILED);
-    class.int("list", "plain sends", fast_path::PLAIN_SENDS);
-    class.int("list", "checked sends", fast_path::CHECKED_SENDS);
+    class.int("", "approved", fast_path::APPROVED);
+    class.int("list", "sends", fast_path::SENDS);
     class.int("list", "receives", fast_path::RECEIVES);
     class.int("list", "shared receives", fast_path::SHARED_RECEIVES);
+    class.int("list", "approved receives", fast_path::APPROVED_RECEIVES);
     class.int("", "reason bits", fast_path::REASON_BITS);
-    class.int("refusal", "inline unregistered", fast_path::INLINE_UNREGISTERED);
-    class.int("refusal", "address handle closed", fast_path::ADDRESS_HANDLE_CLOSED);
 
     for (name, errno) in [
         ("EINVAL", Errno::INVAL),

@@ -1,17 +1,16 @@
 //! What handles stand for.
 
-use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use ferroverbs::cm::{ConnectionId, EventChannel};
-use ferroverbs::raw::{Element, EventWatch};
+use ferroverbs::raw::EventWatch;
 use ferroverbs::{
     AddressHandle, CompletionChannel, CompletionQueue, MemoryRegion, Pages, ProtectionDomain,
-    SharedReceiveQueue,
+    QueuePair, SharedReceiveQueue,
 };
 use ferroverbs_transfer::{Claim, Layout, Peer, Plan};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use crate::handles::{self, GUARDED, Resource};
 use crate::transfer::{BoundWorker, Windows};
@@ -48,14 +47,13 @@ resources! {
 
 pub(crate) struct Domain {
     pub(crate) domain: ProtectionDomain,
-    pub(crate) ranges: RwLock<Ranges>,
     /// The handles of its workers, some of which may be closed.
     workers: Mutex<Vec<i64>>,
 }
 
 impl Domain {
     pub(crate) fn new(domain: ProtectionDomain) -> Self {
-        Self { domain, ranges: RwLock::default(), workers: Mutex::default() }
+        Self { domain, workers: Mutex::default() }
     }
 
     pub(crate) fn add_worker(&self, handle: i64) {
@@ -65,52 +63,20 @@ impl Domain {
     }
 }
 
-/// Each region's start, end and key. Inline data is checked against these, as no device checks it.
-#[derive(Default)]
-pub(crate) struct Ranges(BTreeSet<(u64, u64, u32)>);
-
-impl Ranges {
-    pub(crate) fn cover(&self, element: &Element) -> bool {
-        let end = element.address.saturating_add(element.length.into());
-        element.length == 0
-            || self
-                .0
-                .range(..=(element.address, u64::MAX, u32::MAX))
-                .rev()
-                .any(|range| range.1 >= end)
-    }
-}
-
 pub(crate) struct Region {
-    // Declared first, so that no inline copy is under way once the memory goes.
-    listing: Listing,
     pub(crate) region: MemoryRegion,
-}
-
-/// A region's entry in its domain's ranges.
-struct Listing {
-    domain: Arc<Domain>,
-    range: (u64, u64, u32),
+    pub(crate) domain: Arc<Domain>,
 }
 
 impl Region {
-    pub(crate) fn new(region: MemoryRegion, domain: Arc<Domain>) -> Self {
-        let range = (region.address(), region.address() + region.size() as u64, region.local_key());
-        domain.ranges.write().0.insert(range);
-        Self { listing: Listing { domain, range }, region }
-    }
-
     /// Returns whether the device has let go. Its handle is released already, so that it gets no new users.
     pub(crate) fn close(mut self: Arc<Self>) -> bool {
         loop {
             self = match Arc::try_unwrap(self) {
-                Ok(Self { listing, region }) => {
-                    drop(listing);
-                    return region.deregister().is_ok();
-                }
+                Ok(Self { region, .. }) => return region.deregister().is_ok(),
                 Err(used) => used,
             };
-            let workers = self.listing.domain.workers.lock().clone();
+            let workers = self.domain.workers.lock().clone();
             for held in workers.into_iter().flat_map(handles::get::<BoundWorker>) {
                 held.worker.bind(0).abandon_region(&self.region);
             }
@@ -123,18 +89,6 @@ impl AsRef<MemoryRegion> for Region {
     fn as_ref(&self) -> &MemoryRegion {
         &self.region
     }
-}
-
-impl Drop for Listing {
-    /// Waits for any inline copy that has been checked against it.
-    fn drop(&mut self) {
-        self.domain.ranges.write().0.remove(&self.range);
-    }
-}
-
-pub(crate) struct QueuePair {
-    pub(crate) queue_pair: ferroverbs::QueuePair,
-    pub(crate) domain: Arc<Domain>,
 }
 
 /// Anything that a Java thread can wait on.

@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::os::fd::AsRawFd;
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::io::{Errno, pread, pwrite, retry_on_intr};
+use rustix::io::{Errno, retry_on_intr};
 
 /// Fails with `EFAULT` at a page that is gone, having perhaps copied what came before.
 ///
@@ -35,9 +36,13 @@ unsafe fn directly(from: *const u8, to: *mut u8, len: usize) -> rustix::io::Resu
     // A thread's id names its memory even after the process's first thread has ended.
     let own = rustix::thread::gettid().as_raw_pid();
     // SAFETY: the caller's promise.
-    let moved = unsafe { libc::process_vm_readv(own, &to, 1, &from, 1, 0) };
+    count(unsafe { libc::process_vm_readv(own, &to, 1, &from, 1, 0) })
+}
+
+/// What a call of libc's has returned. Those take addresses, where `rustix` would need references.
+pub(crate) fn count(returned: isize) -> rustix::io::Result<usize> {
     let failure = || Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
-    moved.try_into().map_err(|_| failure())
+    returned.try_into().map_err(|_| failure())
 }
 
 /// # Safety
@@ -45,10 +50,10 @@ unsafe fn directly(from: *const u8, to: *mut u8, len: usize) -> rustix::io::Resu
 unsafe fn through_a_file(from: *const u8, to: *mut u8, len: usize) -> rustix::io::Result<usize> {
     const MOST_BYTES: usize = 1 << 20;
     let file = memfd_create("ferroverbs-copy", MemfdFlags::CLOEXEC)?;
-    // SAFETY: the caller's promise, and only the kernel uses the slices.
+    // SAFETY: the caller's promise.
     retry_on_intr(|| unsafe {
-        let taken = pwrite(&file, std::slice::from_raw_parts(from, len.min(MOST_BYTES)), 0)?;
-        pread(&file, std::slice::from_raw_parts_mut(to, taken), 0)
+        let taken = count(libc::pwrite(file.as_raw_fd(), from.cast(), len.min(MOST_BYTES), 0))?;
+        count(libc::pread(file.as_raw_fd(), to.cast(), taken, 0))
     })
 }
 

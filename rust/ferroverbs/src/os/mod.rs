@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod alarm;
+mod copy;
 mod ending;
 mod fifo;
 mod interfaces;
@@ -18,10 +19,12 @@ mod span;
 
 pub(crate) use acceptor::Acceptor;
 pub(crate) use alarm::Alarm;
+pub(crate) use copy::copy;
 pub use ending::unload;
 pub(crate) use ending::{at_exit, close_at_unload};
 pub(crate) use fifo::Fifo;
 pub(crate) use interfaces::{host_addresses, is_link_local};
+pub(crate) use kernel_copy::count;
 pub(crate) use lock::{Guard, Lock};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
@@ -30,7 +33,7 @@ pub(crate) use reactor::{Deadline, Lease, Reactor};
 pub(crate) use route::{is_routed_locally, source_for};
 pub(crate) use signal::{Signal, sleep};
 pub(crate) use socket::{has_hung_up, peer_user, unacknowledged_bytes};
-pub(crate) use span::{Source, Span};
+pub(crate) use span::{Source, Span, message};
 
 /// A number that a peer cannot predict.
 pub(crate) fn random() -> std::io::Result<u32> {

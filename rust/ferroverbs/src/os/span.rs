@@ -1,15 +1,15 @@
 //! Every byte that an embedded device moves goes through here.
 #![allow(unsafe_code)]
 
-use std::io::{self, IoSliceMut};
-use std::os::fd::BorrowedFd;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use rustix::io::{Errno, pread, retry_on_intr};
-use rustix::net::{RecvAncillaryBuffer, RecvFlags, recvmsg};
+use rustix::io::{Errno, retry_on_intr};
 
-use super::kernel_copy::kernel_copy;
+use super::copy;
+use super::kernel_copy::{count, kernel_copy};
 
 /// Bytes that stay mapped for `'a`, but that other threads and processes may change at any time.
 #[derive(Clone, Copy)]
@@ -29,31 +29,12 @@ pub(crate) enum Source<'a> {
     Mapping,
 }
 
-/// As `std::ptr::copy`. For a few bytes, the call to that would cost more than the copy.
-///
-/// # Safety
-/// As there.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    /// Copies the first and the last `T`, which cover all between them.
-    #[inline(always)]
-    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
-        // SAFETY: `len` is at least the size of `T`.
-        unsafe {
-            let places = [0, len - size_of::<T>()];
-            let [first, last] = places.map(|at| from.add(at).cast::<T>().read_unaligned());
-            to.cast::<T>().write_unaligned(first);
-            to.add(places[1]).cast::<T>().write_unaligned(last);
-        }
-    }
-    // SAFETY: the caller's promise.
-    unsafe {
-        match len {
-            8..=16 => ends::<u64>(from, to, len),
-            17..=32 => ends::<u128>(from, to, len),
-            _ => to.copy_from(from, len),
-        }
-    }
+/// A message of these parts, for `sendmsg` or `recvmsg`.
+pub(crate) fn message(parts: &mut [libc::iovec]) -> libc::msghdr {
+    // SAFETY: all zeroes is a message with no address and no control data.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), parts.len() as _);
+    message
 }
 
 impl<'a> Span<'a> {
@@ -130,16 +111,30 @@ impl<'a> Span<'a> {
         Ok(())
     }
 
+    pub(crate) fn as_iovec(&self) -> libc::iovec {
+        libc::iovec { iov_base: self.start.cast(), iov_len: self.len }
+    }
+
+    /// Maps the pages of shared memory that is about to be written. A write's fault maps one page, and a
+    /// read's all that exist around it.
+    #[inline]
+    pub(crate) fn fault_in(self) {
+        const FAULT_AROUND: usize = 64 << 10;
+        for offset in (0..self.len / FAULT_AROUND).map(|it| it * FAULT_AROUND) {
+            // SAFETY: the byte is valid by `new`.
+            unsafe { copy(self.start.add(offset), &mut 0, 1) };
+        }
+    }
+
     /// Fills it from a socket, and `overflow` with what follows. Returns the bytes in both.
     pub(crate) fn receive(
         self,
         socket: BorrowedFd<'_>,
         overflow: &mut [u8],
     ) -> rustix::io::Result<usize> {
-        // SAFETY: the range is valid by `new`, and only the kernel uses the slice.
-        let own = unsafe { std::slice::from_raw_parts_mut(self.start, self.len) };
-        let parts = &mut [IoSliceMut::new(own), IoSliceMut::new(overflow)];
-        Ok(recvmsg(socket, parts, &mut RecvAncillaryBuffer::default(), RecvFlags::empty())?.bytes)
+        let mut parts = [self.as_iovec(), Span::of(overflow).as_iovec()];
+        // SAFETY: the ranges are valid by `new`.
+        count(unsafe { libc::recvmsg(socket.as_raw_fd(), &mut message(&mut parts), 0) })
     }
 
     /// Copies so that the end arrives last and once, as on an adapter: programs spin on that word.
@@ -153,14 +148,14 @@ impl<'a> Span<'a> {
         if body > 0 {
             self.part(0, body).copy_from(source.part(0, body))?;
         }
-        let (to, from) =
-            (self.part(body, self.len - body).start, source.part(body, self.len - body).start);
-        // SAFETY: `part` checked both ends, and `whole_word` the alignment.
+        let (mut end, to) = ([0; 8], self.part(body, self.len - body));
+        Span::of(&mut end[..to.len]).copy_from(source.part(body, to.len))?;
+        // SAFETY: `part` checked the range, and `whole_word` the alignment.
         unsafe {
             match whole_word {
-                true => AtomicU64::from_ptr(to.cast())
-                    .store(from.cast::<u64>().read_unaligned(), Ordering::Release),
-                false => AtomicU8::from_ptr(to).store(from.read(), Ordering::Release),
+                true => AtomicU64::from_ptr(to.start.cast())
+                    .store(u64::from_ne_bytes(end), Ordering::Release),
+                false => AtomicU8::from_ptr(to.start).store(end[0], Ordering::Release),
             }
         }
         Ok(())
@@ -218,9 +213,10 @@ impl<'a> Span<'a> {
         } else if let Source::File(file, offset) = from_source {
             let mut done = 0;
             while done < len {
-                // SAFETY: the range is valid by `new`, and only the kernel uses the slice.
-                let rest = unsafe { std::slice::from_raw_parts_mut(to.add(done), len - done) };
-                match retry_on_intr(|| pread(file, &mut *rest, offset + done as u64))? {
+                let (rest, at) = (to.wrapping_add(done).cast(), (offset + done as u64) as _);
+                // SAFETY: the range is valid by `new`.
+                let read = || count(unsafe { libc::pread(file.as_raw_fd(), rest, len - done, at) });
+                match retry_on_intr(read)? {
                     0 => return Err(Errno::FAULT.into()),
                     moved => done += moved,
                 }

@@ -4,6 +4,8 @@
 //! provider does neither. It releases a resource when that is dropped.
 #![allow(unsafe_code)]
 
+#[cfg_attr(not(feature = "hardware"), allow(dead_code, reason = "only adapters have drivers"))]
+pub(crate) mod bound;
 #[cfg(feature = "hardware")]
 mod hardware;
 pub(crate) mod mapped;
@@ -16,6 +18,8 @@ use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
+
+use bound::{BoundCompletionQueue, BoundQueuePair};
 
 use crate::os::{self, Lease};
 use crate::types::raw::{self, Stopped};
@@ -107,10 +111,20 @@ pub(crate) trait Channel: Any + Send + Sync {
 pub(crate) trait CompletionQueue: Any + Send + Sync {
     fn capacity(&self) -> u32;
     /// Fills the front of `into`, and returns how many it filled.
-    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize>;
+    fn poll(&self, into: &[raw::CompletionCell]) -> Result<usize>;
     fn arm(&self, when: Notify) -> Result<()>;
 
     fn never_yield(&self) {}
+
+    /// The driver's function, if there is one.
+    fn bound(&self) -> Option<BoundCompletionQueue> {
+        None
+    }
+
+    /// Finishes a bound poll that has returned `polled`. Only one with nothing but successes needs none.
+    fn interpret(&self, _: &[raw::CompletionCell], polled: i32) -> Result<usize> {
+        Ok(polled as usize)
+    }
 }
 
 /// Takes lists of one kind of request.
@@ -133,6 +147,16 @@ pub(crate) trait QueuePair:
     /// Whether a request can complete before an earlier read, unless it is fenced.
     fn passes_reads(&self) -> bool {
         false
+    }
+
+    /// The driver's functions, if it may be given plain requests directly, of which none is empty.
+    fn bound(&self) -> Option<BoundQueuePair> {
+        None
+    }
+
+    /// What a bound post means that has returned `errno`, and named the request at `refused`, if any.
+    fn interpret(&self, _errno: i32, _refused: Option<usize>) -> Result<(), Stopped> {
+        Ok(())
     }
 
     /// As dropping it, and returns whether the device has let go.

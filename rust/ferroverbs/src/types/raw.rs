@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::ptr::null;
+use std::ptr::{NonNull, null};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use super::{Opcode, Refusal, RemoteAddress};
+use super::{Opcode, Refusal, RemoteAddress, SendFlags, Status};
 
 /// One contiguous piece of local memory (`ibv_sge`).
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,7 +34,7 @@ pub struct SendRequest {
     pub element_count: u32,
     /// An [`Opcode::code`].
     pub opcode: u32,
-    /// The bits of [`SendFlags`](crate::SendFlags).
+    /// The bits of [`SendFlags`].
     pub flags: u32,
     /// Immediate data, in network byte order.
     pub immediate: u32,
@@ -109,6 +111,13 @@ impl Default for SendRequest {
 }
 
 impl SendRequest {
+    /// Whether it is a send, write or read that is not inline, so that its lengths need no check.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        let plain = SendFlags::all().difference(SendFlags::INLINE).bits();
+        self.flags & !plain == 0 && self.opcode <= Opcode::Read.code()
+    }
+
     /// The remote address and the atomic operands, which are zero where `opcode` has none.
     ///
     /// # Safety
@@ -146,11 +155,25 @@ pub struct ReceiveRequest {
 pub(crate) trait Linked: Copy {
     fn next(&self) -> *const Self;
 
-    fn alone(self) -> Self;
+    fn link(&mut self, next: *const Self, elements: *const Element);
+
+    fn element_array(&self) -> (*const Element, usize);
+
+    fn alone(mut self) -> Self {
+        self.link(null(), self.element_array().0);
+        self
+    }
 
     /// # Safety
     /// The request's element pointer and count are valid.
-    unsafe fn elements(&self) -> &[Element];
+    #[inline]
+    unsafe fn elements(&self) -> &[Element] {
+        match self.element_array() {
+            (_, 0) => &[],
+            // SAFETY: the caller's promise.
+            (first, count) => unsafe { std::slice::from_raw_parts(first, count) },
+        }
+    }
 
     /// This request and those that follow it.
     ///
@@ -170,17 +193,12 @@ macro_rules! linked {
                 self.next
             }
 
-            fn alone(self) -> Self {
-                Self { next: null(), ..self }
+            fn link(&mut self, next: *const Self, elements: *const Element) {
+                (self.next, self.elements) = (next, elements);
             }
 
-            #[inline]
-            unsafe fn elements(&self) -> &[Element] {
-                match self.element_count {
-                    0 => &[],
-                    // SAFETY: the caller's promise.
-                    count => unsafe { std::slice::from_raw_parts(self.elements, count as usize) },
-                }
+            fn element_array(&self) -> (*const Element, usize) {
+                (self.elements, self.element_count as usize)
             }
         }
     )+};
@@ -195,7 +213,7 @@ linked!(SendRequest, ReceiveRequest);
 pub struct Completion {
     /// The request's id.
     pub id: u64,
-    /// A [`Status::code`](crate::Status::code).
+    /// A [`Status::code`].
     pub status: u32,
     /// A [`CompletionOpcode::code`](crate::CompletionOpcode::code).
     pub opcode: u32,
@@ -219,6 +237,71 @@ pub struct Completion {
     pub service_level: u8,
     /// The path bits of a datagram's destination.
     pub path_bits: u8,
+}
+
+/// A place for a [`Completion`] that other threads may use meanwhile.
+#[doc(hidden)]
+#[repr(C)]
+pub struct CompletionCell(AtomicU64, [AtomicU32; 10]);
+
+impl CompletionCell {
+    #[inline]
+    pub(crate) fn of(completions: &mut [Completion]) -> &[Self] {
+        // SAFETY: the layouts are the same, and the borrow is exclusive. The padding is only ever written.
+        unsafe { &*(std::ptr::from_mut(completions) as *const [Self]) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, it: &Completion) {
+        let datagram = [
+            it.partition_index,
+            it.source_lid,
+            u16::from_ne_bytes([it.service_level, it.path_bits]),
+            0,
+        ];
+        let [ids, levels] = zerocopy::transmute!(datagram);
+        let words = [
+            it.status,
+            it.opcode,
+            it.vendor_error,
+            it.byte_len,
+            it.immediate,
+            it.queue_pair,
+            it.source_queue_pair,
+            it.flags,
+            ids,
+            levels,
+        ];
+        self.0.store(it.id, Relaxed);
+        self.1.iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_success(&self) -> bool {
+        self.1[0].load(Relaxed) == Status::Success.code()
+    }
+
+    /// After a failure only four fields are valid, and drivers leave an earlier completion's in the
+    /// others. The opcode stays, since some get that right.
+    #[cfg(feature = "hardware")]
+    pub(crate) fn clear_invalid_fields(&self) {
+        let [_, _, _, byte_len, immediate, _, rest @ ..] = &self.1;
+        [byte_len, immediate].into_iter().chain(rest).for_each(|it| it.store(0, Relaxed));
+    }
+}
+
+/// Where `request` is in a list that others may change.
+///
+/// # Safety
+/// The list stays valid.
+#[cold]
+pub(crate) unsafe fn position<R: Linked>(first: *const R, request: *const R) -> Option<usize> {
+    let next = |it: &NonNull<R>| {
+        // SAFETY: the caller's promise. Either kind of request has its link in the second word.
+        NonNull::new(unsafe { it.cast::<AtomicPtr<R>>().add(1).as_ref() }.load(Relaxed))
+    };
+    std::iter::successors(NonNull::new(first.cast_mut()), next)
+        .position(|it| it.as_ptr().cast_const() == request)
 }
 
 /// Where and why a list stopped. The requests before `index` were posted; the others were not.

@@ -30,6 +30,10 @@ c_enum! {
         /// The queue pair has failed, or its connection has ended. Some adapters then refuse a request,
         /// where other devices flush it. Completions may still wait to be polled.
         Ended = 10,
+        /// The inline data does not lie in a region of its domain.
+        InlineUnregistered = 11,
+        /// The address handle is closed.
+        AddressHandleClosed = 12,
     }
 }
 

@@ -1,10 +1,14 @@
 //! Protection domains.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::Context;
+use parking_lot::{RwLock, RwLockReadGuard};
+
+use super::{Context, MemoryRegion};
 use crate::provider;
+use crate::types::raw::Element;
 use crate::types::{Error, Fault, Result, Status};
 
 /// A set of regions and queue pairs that may be used together (`ibv_pd`).
@@ -16,13 +20,30 @@ pub struct ProtectionDomain(Arc<Domain>);
 struct Domain {
     provider: Box<dyn provider::Domain>,
     context: Context,
+    ranges: RwLock<Ranges>,
+}
+
+/// Each region's start, end and key. No device checks inline data, so a binding's is checked against these.
+#[derive(Default)]
+pub(super) struct Ranges(BTreeSet<(u64, u64, u32)>);
+
+impl Ranges {
+    pub(super) fn cover(&self, element: &Element) -> bool {
+        let end = element.address.saturating_add(element.length.into());
+        let earlier = self.0.range(..=(element.address, u64::MAX, u32::MAX));
+        element.length == 0 || earlier.rev().any(|range| range.1 >= end)
+    }
 }
 
 impl Context {
     /// Creates a protection domain (`ibv_alloc_pd`).
     pub fn create_protection_domain(&self) -> Result<ProtectionDomain> {
         let provider = self.device().create_domain()?;
-        Ok(ProtectionDomain(Arc::new(Domain { provider, context: *self })))
+        Ok(ProtectionDomain(Arc::new(Domain {
+            provider,
+            context: *self,
+            ranges: RwLock::default(),
+        })))
     }
 }
 
@@ -55,6 +76,22 @@ impl ProtectionDomain {
             _ if self.provider().inject(fault) => Ok(()),
             _ => Err(Error::unsupported(VERB, self.context().name(), "fault injection")),
         }
+    }
+
+    /// While this is held, no region is deregistered.
+    pub(super) fn ranges(&self) -> RwLockReadGuard<'_, Ranges> {
+        self.0.ranges.read()
+    }
+
+    pub(super) fn set_listed(&self, region: &MemoryRegion, is_listed: bool) {
+        let range = (region.address(), region.address() + region.size() as u64, region.local_key());
+        let ranges = &mut self.0.ranges.write().0;
+        // The key for the whole address space promises nothing about any address.
+        if is_listed && range.0 > 0 {
+            ranges.insert(range)
+        } else {
+            ranges.remove(&range)
+        };
     }
 
     pub(crate) fn provider(&self) -> &dyn provider::Domain {

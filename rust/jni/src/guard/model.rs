@@ -33,8 +33,8 @@ fn no_call_overlaps_or_follows_the_end_of_its_object() {
     model.check(|| {
         let (liveness, callers) = (Default::default(), [false; 2].map(HazardPointer::new));
         let world = Arc::new(World { liveness, is_alive: true.into(), callers });
-        world.liveness[0].open(1);
-        world.liveness[1].open(2);
+        world.liveness[0].publish(1);
+        world.liveness[1].publish(2);
         let threads = [0, 1].map(|caller| {
             let world = Arc::clone(&world);
             loom::thread::spawn(move || {
@@ -47,7 +47,7 @@ fn no_call_overlaps_or_follows_the_end_of_its_object() {
                 }
             })
         });
-        world.liveness[0].shut();
+        world.liveness[0].retire();
         wait_for_users(1, || world.callers.iter().collect());
         // SAFETY: as above.
         world.is_alive.with_mut(|it| unsafe { *it = false });

@@ -1,8 +1,8 @@
 //! How a call and a close find each other.
 //!
-//! A caller announces its handle with a plain store, and then checks that the liveness is open. A closer
-//! shuts the liveness, has the kernel order every thread's memory accesses, and then waits until nobody
-//! announces the handle. So either the caller sees the close, or the closer sees the caller.
+//! A caller sets its hazard pointer with a plain store, and then checks that the handle is live. A closer
+//! retires the handle, has the kernel order every thread's memory accesses, and then waits until no hazard
+//! pointer names it. So either the caller sees the close, or the closer sees the caller.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::compiler_fence;
@@ -11,21 +11,21 @@ use super::primitives::{AtomicI64, fence, yield_now};
 
 pub(super) const NONE: i64 = 0;
 
-/// Admits the calls with one handle.
+/// The handle that is live in one slot, if any.
 #[derive(Default)]
 pub(crate) struct Liveness(pub(super) AtomicI64);
 
 impl Liveness {
-    pub(crate) fn open(&self, handle: i64) {
+    pub(crate) fn publish(&self, handle: i64) {
         self.0.store(handle, Release);
     }
 
     #[inline]
-    pub(crate) fn admits(&self, handle: i64) -> bool {
+    pub(crate) fn is_live(&self, handle: i64) -> bool {
         self.0.load(Acquire) == handle && handle != NONE
     }
 
-    pub(crate) fn shut(&self) {
+    pub(crate) fn retire(&self) {
         self.0.store(NONE, Relaxed);
     }
 }
@@ -56,7 +56,7 @@ impl HazardPointer {
         } else {
             fence(SeqCst)
         }
-        liveness.admits(handle).then_some(guard)
+        liveness.is_live(handle).then_some(guard)
     }
 }
 
@@ -67,7 +67,7 @@ impl Drop for Guard<'_> {
     }
 }
 
-/// The liveness is shut already. `gather` orders the threads that rely on that, and gives every hazard.
+/// The handle is retired already. `gather` orders the threads that rely on that, and gives every hazard pointer.
 pub(super) fn wait_for_users<'a>(handle: i64, gather: impl FnOnce() -> Vec<&'a HazardPointer>) {
     fence(SeqCst);
     for hazard in gather() {

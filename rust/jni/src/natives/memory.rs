@@ -146,6 +146,6 @@ fn adopt<'local>(
         Access::from_bits_retain(access as u32),
     )?;
     let record = records::Region::from(&region);
-    let handle = handles::insert(Region::new(region, domain))?;
+    let handle = handles::insert(Region { region, domain })?;
     records::Region { handle, ..record }.to_java(env).inspect_err(|_| handles::release(handle))
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ferroverbs::cm::ConnectionId;
 use ferroverbs::{
-    CompletionChannel, CompletionQueue, CompletionQueueOptions, QueuePairOptions, QueuePairType,
-    SharedReceiveQueue,
+    CompletionChannel, CompletionQueue, CompletionQueueOptions, QueuePair, QueuePairOptions,
+    QueuePairType, SharedReceiveQueue,
 };
 use jni::Env;
 use jni::objects::{JClass, JLongArray, JString};
@@ -16,7 +16,7 @@ use crate::convert::{Record, context, known, narrow};
 use crate::failure::{Failure, Result};
 use crate::handles::{self, Resource};
 use crate::records::{Address, Attribute, Limits, Plan, Queue, SharedQueue};
-use crate::resources::{Channel, Domain, QueuePair};
+use crate::resources::{Channel, Domain};
 
 impl NativeQueuesNativeInterface for NativeQueuesAPI {
     type Error = Failure;
@@ -78,13 +78,7 @@ impl NativeQueuesNativeInterface for NativeQueuesAPI {
         };
         Limits::from(queue_pair.limits()).store(env, &limits)?;
         let (id, number) = (u64::from(queue_pair.id()) as i64, queue_pair.number().into());
-        Queue {
-            handle: handles::insert(QueuePair { queue_pair, domain })?,
-            id,
-            number,
-            capacity: 0,
-        }
-        .to_java(env)
+        Queue { handle: handles::insert(queue_pair)?, id, number, capacity: 0 }.to_java(env)
     }
 
     fn modify_queue_pair<'local>(
@@ -95,7 +89,7 @@ impl NativeQueuesNativeInterface for NativeQueuesAPI {
         address: JLongArray<'local>,
     ) -> Result<()> {
         let change = Attribute::load(env, &attributes)?.decode(&Address::load(env, &address)?)?;
-        guarded(queue_pair, |it: &QueuePair| it.queue_pair.modify(&change))
+        guarded(queue_pair, |it: &QueuePair| it.modify(&change))
     }
 
     fn query_queue_pair<'local>(
@@ -105,7 +99,7 @@ impl NativeQueuesNativeInterface for NativeQueuesAPI {
         attributes: JLongArray<'local>,
         address: JLongArray<'local>,
     ) -> Result<()> {
-        let found = guarded(queue_pair, |it: &QueuePair| it.queue_pair.query())?;
+        let found = guarded(queue_pair, QueuePair::query)?;
         Attribute::from(&found).store(env, &attributes)?;
         Address::from(found.address).store(env, &address)
     }

@@ -1,10 +1,11 @@
-/* loop COUNT: posts lists of COUNT sends to the first device, polls them, and prints the time for each send. */
+/* loop COUNT: posts lists of COUNT sends to the first device, polls them, and prints the best time for a send. */
 #include <infiniband/verbs.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST = 32, SENDS = 1 << 26 };
+enum { MOST = 32, SLICES = 150, SENDS = 1 << 21 };
 
 static double now(void) {
   struct timespec time;
@@ -27,12 +28,17 @@ int main(int argc, char **argv) {
                                        .sg_list = &element, .num_sge = 1, .opcode = IBV_WR_SEND,
                                        .send_flags = IBV_SEND_SIGNALED};
   }
-  double start = now();
-  for (long sent = 0; sent < SENDS; sent += count) {
-    if (ibv_post_send(qp, list, &refused) || ibv_poll_cq(cq, count, polled) != count) abort();
-    for (int index = 0; index < count; index++) {
-      if (polled[index].wr_id != (uint64_t)index || polled[index].status != IBV_WC_SUCCESS) abort();
+  double best = INFINITY;
+  for (int slice = 0; slice < SLICES; slice++) {
+    double start = now();
+    for (long sent = 0; sent < SENDS; sent += count) {
+      if (ibv_post_send(qp, list, &refused) || ibv_poll_cq(cq, count, polled) != count) abort();
+      for (int index = 0; index < count; index++) {
+        if (polled[index].wr_id != (uint64_t)index || polled[index].status != IBV_WC_SUCCESS) abort();
+      }
     }
+    double taken = (now() - start) / SENDS;
+    if (taken < best) best = taken;
   }
-  printf("ns=%f\n", (now() - start) / SENDS);
+  printf("ns=%f\n", best);
 }

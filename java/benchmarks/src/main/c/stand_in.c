@@ -31,6 +31,12 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
   return 0;
 }
 
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr **refused) {
+  (void)qp;
+  *refused = request;
+  return EOPNOTSUPP;
+}
+
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *into) {
   struct queue *queue = (struct queue *)cq;
   int count = 0;
@@ -60,7 +66,7 @@ void ibv_free_device_list(struct ibv_device **list) { (void)list; }
 const char *ibv_get_device_name(struct ibv_device *named) { return named->name; }
 
 struct ibv_context *ibv_open_device(struct ibv_device *opened) {
-  static struct ibv_context context = {.ops = {.post_send = post_send, .poll_cq = poll_cq}};
+  static struct ibv_context context = {.ops = {.post_send = post_send, .post_recv = post_recv, .poll_cq = poll_cq}};
   context.device = opened;
   context.async_fd = eventfd(0, EFD_CLOEXEC);
   context.num_comp_vectors = 1;

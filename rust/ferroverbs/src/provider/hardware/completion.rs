@@ -1,6 +1,7 @@
 //! Completion queues and channels on an adapter.
 
 use std::ffi::c_void;
+use std::mem::transmute;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use super::vendor::Vendor;
 use super::{Descriptor, Native, check, destroyed, nothing_yet, released};
 use crate::os::Lease;
 use crate::provider;
-use crate::types::{Error, Notify, ResourceId, Result, Status, raw};
+use crate::provider::bound::{BoundCompletionQueue, PollFunction};
+use crate::types::{Error, Notify, ResourceId, Result, raw};
 
 pub(super) struct Channel {
     native: Native<sys::ibv_comp_channel>,
@@ -121,7 +123,7 @@ impl CompletionQueue {
     /// Intel's driver ends a poll at each entry that flushes an empty queue, whatever lies behind that.
     #[cold]
     #[inline(never)]
-    fn poll_past_flushes(&self, into: &mut [raw::Completion]) -> Result<usize> {
+    fn poll_past_flushes(&self, into: &[raw::CompletionCell]) -> Result<usize> {
         const ATTEMPTS: usize = 64;
         self.was_just_armed.store(false, Ordering::Relaxed);
         let mut polls = (0..ATTEMPTS).map(|_| provider::CompletionQueue::poll(self, into));
@@ -137,25 +139,34 @@ impl provider::CompletionQueue for CompletionQueue {
         unsafe { (*self.native.get()).cqe as u32 }
     }
 
-    #[inline(always)]
-    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
-        let most = into.len().min(i32::MAX as usize) as i32;
-        // SAFETY: `into` has room for `most` completions, in the same layout.
-        match unsafe { sys::ibv_poll_cq(self.native.get(), most, into.as_mut_ptr().cast()) } {
+    fn poll(&self, into: &[raw::CompletionCell]) -> Result<usize> {
+        // SAFETY: the queue exists.
+        self.interpret(into, self.bound().map_or(-1, |bound| unsafe { bound.poll(into) }))
+    }
+
+    fn bound(&self) -> Option<BoundCompletionQueue> {
+        // SAFETY: the queue and its context exist, and the function's types have the same layouts.
+        let poll = unsafe {
+            transmute::<unsafe extern "C" fn(_, _, _) -> _, PollFunction>(
+                (*(*self.native.get()).context).ops.poll_cq?,
+            )
+        };
+        Some(BoundCompletionQueue { address: self.native.get() as usize, poll })
+    }
+
+    fn interpret(&self, into: &[raw::CompletionCell], polled: i32) -> Result<usize> {
+        match polled {
             0 if self.tag.overflowed.load(Ordering::Relaxed) => {
                 Err(Error::overflow(self.capacity()))
             }
             0 if self.was_just_armed.load(Ordering::Relaxed) => self.poll_past_flushes(into),
             polled @ 0.. => {
-                for completion in into.iter_mut().take(polled as usize) {
-                    if completion.status != Status::Success.code() {
-                        clear_invalid_fields(completion);
-                    }
-                }
+                let failed = into.iter().take(polled as usize).filter(|it| !it.is_success());
+                failed.for_each(raw::CompletionCell::clear_invalid_fields);
                 Ok(polled as usize)
             }
             // The number is the driver's own, and need not be an error number.
-            _ => Err(poll_failure()),
+            _ => Err(Error::system("poll", rustix::io::Errno::IO)),
         }
     }
 
@@ -166,21 +177,6 @@ impl provider::CompletionQueue for CompletionQueue {
             sys::ibv_req_notify_cq(self.native.get(), (when == Notify::Solicited).into())
         })
     }
-}
-
-#[cold]
-fn poll_failure() -> Error {
-    Error::system("poll", rustix::io::Errno::IO)
-}
-
-/// After a failure only four fields are valid, and drivers leave an earlier completion's in the others.
-/// The opcode stays, since some get that right.
-#[cold]
-#[inline(never)]
-fn clear_invalid_fields(failed: &mut raw::Completion) {
-    let raw::Completion { id, status, queue_pair, vendor_error, opcode, .. } = *failed;
-    *failed =
-        raw::Completion { id, status, queue_pair, vendor_error, opcode, ..Default::default() };
 }
 
 impl Drop for CompletionQueue {
@@ -205,6 +201,7 @@ mod tests {
 
     use super::*;
     use crate::provider::hardware::blank;
+    use crate::types::Status;
 
     /// A driver that writes no more than the manual page promises.
     unsafe extern "C" fn flush_one(_: *mut sys::ibv_cq, _: i32, into: *mut sys::ibv_wc) -> i32 {
@@ -229,7 +226,10 @@ mod tests {
             event_lease: None,
         });
         let mut polled = [raw::Completion { byte_len: 8, flags: u32::MAX, ..Default::default() }];
-        assert_eq!(provider::CompletionQueue::poll(&*queue, &mut polled).unwrap(), 1);
+        assert_eq!(
+            provider::CompletionQueue::poll(&*queue, raw::CompletionCell::of(&mut polled)).unwrap(),
+            1
+        );
         assert_eq!((polled[0].id, polled[0].byte_len, polled[0].flags), (7, 0, 0));
     }
 }

@@ -27,7 +27,7 @@ const VERB: &str = "open the connection manager";
 static MANAGER: Mutex<Option<Manager>> = Mutex::new(None);
 
 /// An id that only probes has no reporter.
-type Audience = (Option<Weak<dyn Reporter>>, Arc<Reached>);
+type Audience = (Option<Weak<dyn Reporter>>, Reached);
 
 struct Manager {
     channel: Native<sys::rdma_event_channel>,
@@ -92,7 +92,7 @@ pub(super) fn context_named(name: &str) -> Option<Native<sys::ibv_context>> {
 pub(super) struct Id {
     native: Native<sys::rdma_cm_id>,
     /// Its queue pair's.
-    pub(super) reached: Arc<Reached>,
+    pub(super) reached: Reached,
 }
 
 impl Id {
@@ -223,8 +223,8 @@ impl Manager {
         native: Native<sys::rdma_cm_id>,
         reporter: Option<Weak<dyn Reporter>>,
     ) -> Id {
-        let reached = Arc::<Reached>::default();
-        self.reporters.insert(native.get() as usize, (reporter, Arc::clone(&reached)));
+        let reached = Reached::default();
+        self.reporters.insert(native.get() as usize, (reporter, reached.clone()));
         Id { native, reached }
     }
 

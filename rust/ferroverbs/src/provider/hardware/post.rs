@@ -1,27 +1,23 @@
 //! Posting on an adapter. A list goes to the driver as it is, unless a driver could get it wrong.
 
 use std::ffi::c_int;
-use std::ptr::{from_ref, null, null_mut};
+use std::ptr::{null, null_mut};
 
 use rdma_sys as sys;
 use smallvec::SmallVec;
 
 use super::queue_pair::QueuePair;
 use super::vendor::Vendor;
-use crate::provider::Post;
 use crate::provider::mapped::{any_mapped_file, append_inline, inline_span};
-use crate::types::raw::{self, Element, Linked, Stopped};
+use crate::provider::{Post, QueuePair as _};
+use crate::types::raw::{self, Element, Linked, Stopped, position};
 use crate::types::{Opcode, QueuePairState, Refusal, SendFlags};
 
 /// Where an empty list points, since several drivers read its first element all the same.
 static NOTHING: Element = Element { address: 0, length: 0, key: 0 };
 
-/// # Safety
-/// The list from `first` on is valid.
 #[cold]
-unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stopped {
-    // SAFETY: the caller's promise.
-    let index = unsafe { first.list() }.position(|it| std::ptr::eq(it, refused)).unwrap_or(0);
+pub(super) fn stopped(errno: c_int, refused: Option<usize>) -> Stopped {
     let reason = match errno.abs() {
         0 | libc::ENOMEM | libc::ENOSPC => Refusal::QueueFull,
         libc::EOPNOTSUPP => Refusal::Unsupported,
@@ -32,7 +28,7 @@ unsafe fn stopped<R: Linked>(first: &R, refused: *const R, errno: c_int) -> Stop
             Refusal::Driver
         }
     };
-    Stopped { index, reason }
+    Stopped { index: refused.unwrap_or(0), reason }
 }
 
 impl Post<raw::SendRequest> for QueuePair {
@@ -54,17 +50,15 @@ impl QueuePair {
     /// # Safety
     /// As `post`.
     #[inline(always)]
-    unsafe fn post_sends(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+    unsafe fn post_sends(&self, first: *const raw::SendRequest) -> Result<(), Stopped> {
         let mut refused = null_mut();
         // SAFETY: the caller promises a valid list, which has the C layout and is only read.
         unsafe {
-            let list = from_ref(first).cast_mut().cast();
-            let errno = sys::ibv_post_send(self.native.get(), list, &mut refused);
-            // The software drivers return the result of their doorbell in place of the post's. But a
-            // queue pair that is not connected will never start what it took.
-            match refused.is_null() && (errno == 0 || errno.abs() != libc::ENOTCONN) {
+            let errno =
+                sys::ibv_post_send(self.native.get(), first.cast_mut().cast(), &mut refused);
+            match errno == 0 && refused.is_null() {
                 true => Ok(()),
-                false => Err(self.explain(stopped(first, refused.cast(), errno))),
+                false => self.interpret(errno, position(first, refused.cast())),
             }
         }
     }
@@ -173,6 +167,21 @@ impl Post<raw::ReceiveRequest> for QueuePair {
     }
 }
 
+/// # Safety
+/// As `post_receives`.
+#[inline(always)]
+unsafe fn post_list(
+    list: *const raw::ReceiveRequest,
+    post: &impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
+) -> Result<(), Stopped> {
+    let mut refused = null_mut();
+    match post(list.cast_mut().cast(), &mut refused) {
+        0 if refused.is_null() => Ok(()),
+        // SAFETY: the caller's promise.
+        errno => Err(unsafe { stopped(errno, position(list, refused.cast())) }),
+    }
+}
+
 /// Leaves out empty elements, which `mlx5` takes for 2 GiB in a shared queue.
 ///
 /// # Safety
@@ -183,19 +192,11 @@ pub(super) unsafe fn post_receives(
     first: &raw::ReceiveRequest,
     post: impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
 ) -> Result<(), Stopped> {
-    let post_list = |list: &raw::ReceiveRequest| {
-        let mut refused = null_mut();
-        match post(from_ref(list).cast_mut().cast(), &mut refused) {
-            0 if refused.is_null() => Ok(()),
-            // SAFETY: the list is the caller's, or a lone copy from it.
-            errno => Err(unsafe { stopped(list, refused.cast(), errno) }),
-        }
-    };
     let is_filled = |it: &Element| it.length > 0;
     // SAFETY: the caller's promise.
     unsafe {
         if first.list().all(|it| it.element_count > 0 && it.elements().iter().all(is_filled)) {
-            return post_list(first);
+            return post_list(first, &post);
         }
         first.list().enumerate().try_for_each(|(index, posted)| {
             let filled = posted.elements().iter().copied().filter(is_filled);
@@ -208,7 +209,7 @@ pub(super) unsafe fn post_receives(
                 element_count,
                 ..posted.alone()
             };
-            post_list(&request).map_err(|stop| Stopped { index, ..stop })
+            post_list(&request, &post).map_err(|stop| Stopped { index, ..stop })
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Queue pairs on an adapter.
 
 use std::ffi::{c_int, c_void};
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -10,8 +11,10 @@ use rdma_sys as sys;
 use super::completion::CompletionQueue;
 use super::domain::{Domain, SharedQueue, explain_pinning, from_native, to_native};
 use super::manager::Id;
+use super::post::stopped;
 use super::vendor::Vendor;
 use super::{Native, blank, check, create, destroyed, mlx5};
+use crate::provider::bound::{BoundQueuePair, PostFunction};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::types::raw::Stopped;
 use crate::types::{
@@ -25,8 +28,8 @@ const SMALLER: &str =
 
 /// The furthest state that a queue pair was seen in. Drivers queue a request that comes too early, or
 /// on iWARP too late, and may never say so.
-#[derive(Default)]
-pub(super) struct Reached(AtomicU32);
+#[derive(Clone, Default)]
+pub(super) struct Reached(Arc<AtomicU32>);
 
 impl Reached {
     /// Past every state, and final.
@@ -43,7 +46,7 @@ impl Reached {
 
 pub(super) struct QueuePair {
     pub(super) native: Native<sys::ibv_qp>,
-    reached: Arc<Reached>,
+    reached: Reached,
     pub(super) vendor: Vendor,
     limits: QueueLimits,
     /// The connection id that it belongs to.
@@ -130,7 +133,7 @@ impl QueuePair {
             receive_elements: granted.max_recv_sge,
             inline_bytes: granted.max_inline_data,
         };
-        let reached = id.map(|id| Arc::clone(&id.reached)).unwrap_or_default();
+        let reached = id.map(|id| id.reached.clone()).unwrap_or_default();
         let (vendor, id) = (domain.vendor, id.cloned());
         Ok(Self { native, reached, vendor, limits, id, is_destroyed: false })
     }
@@ -237,6 +240,34 @@ impl provider::QueuePair for QueuePair {
 
     fn passes_reads(&self) -> bool {
         self.vendor == Vendor::SoftIwarp
+    }
+
+    fn bound(&self) -> Option<BoundQueuePair> {
+        type Native<R> = unsafe extern "C" fn(*mut sys::ibv_qp, *mut R, *mut *mut R) -> c_int;
+        // SAFETY: the queue pair and its context exist, and the functions' types have the same layouts.
+        let (post_send, post_receive) = unsafe {
+            let functions = &(*(*self.native.get()).context).ops;
+            (
+                transmute::<Native<_>, PostFunction<_>>(functions.post_send?),
+                transmute::<Native<_>, PostFunction<_>>(functions.post_recv?),
+            )
+        };
+        let (address, state) = (self.native.get() as usize, Arc::clone(&self.reached.0));
+        (self.vendor != Vendor::Chelsio).then_some(BoundQueuePair {
+            address,
+            post_send,
+            post_receive,
+            state,
+        })
+    }
+
+    /// The software drivers return the result of their doorbell in place of the post's. But a queue pair
+    /// that is not connected will never start what it took.
+    fn interpret(&self, errno: c_int, refused: Option<usize>) -> Result<(), Stopped> {
+        match refused.is_none() && errno.abs() != libc::ENOTCONN {
+            true => Ok(()),
+            false => Err(self.explain(stopped(errno, refused))),
+        }
     }
 
     fn destroy(mut self: Box<Self>) -> bool {

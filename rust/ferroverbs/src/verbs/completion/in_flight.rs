@@ -138,7 +138,11 @@ impl Directory {
 
 /// A poller's own copy of a directory's tables, so that it locks only the one that a completion is for.
 #[derive(Default)]
-pub(super) struct Tables(Vec<Table>);
+pub(super) struct Tables {
+    known: Vec<Table>,
+    /// Holds a request that is of no work queue's table, while it is completed.
+    stray: Table,
+}
 
 impl Tables {
     /// `None` if the request's queue is gone, and has returned its slices already.
@@ -149,24 +153,20 @@ impl Tables {
         raw: &raw::Completion,
     ) -> Option<Completion> {
         // Only a work queue's ticket gives an index that can be in range.
-        match self.0.get(((raw.id ^ TICKET) >> REQUEST_BITS) as usize) {
-            Some(table) => table.lock().settle(raw),
-            None => self.settle_elsewhere(directory, raw),
-        }
+        let index = ((raw.id ^ TICKET) >> REQUEST_BITS) as usize;
+        let table =
+            if index < self.known.len() { &self.known[index] } else { self.find(directory, raw)? };
+        table.lock().settle(raw)
     }
 
-    /// A raw request, which holds nothing, one of a shared queue, or one of a table that is new.
+    /// For a raw request, which holds nothing, one of a shared queue, or one of a table that is new.
     #[inline(never)]
-    fn settle_elsewhere(
-        &mut self,
-        directory: &Mutex<Directory>,
-        raw: &raw::Completion,
-    ) -> Option<Completion> {
+    fn find(&mut self, directory: &Mutex<Directory>, raw: &raw::Completion) -> Option<&Table> {
         let index = raw.id & !(TICKET | SHARED);
-        let mut request = match raw.id & (TICKET | SHARED) {
+        let request = match raw.id & (TICKET | SHARED) {
             TICKET => {
-                self.0.extend_from_slice(&directory.lock().tables[self.0.len()..]);
-                return self.0.get((index >> REQUEST_BITS) as usize)?.lock().settle(raw);
+                self.known.extend_from_slice(&directory.lock().tables[self.known.len()..]);
+                return self.known.get((index >> REQUEST_BITS) as usize);
             }
             0 | SHARED => InFlight { id: raw.id, opcode: raw.opcode, ..InFlight::default() },
             _ => {
@@ -175,7 +175,9 @@ impl Tables {
                 shared?.lock().take(raw.id)?
             }
         };
-        Some(request.complete(raw, Slices::default()))
+        let mut stray = self.stray.lock();
+        (stray.first, *stray.hold()) = (raw.id & REQUEST_MASK, request);
+        Some(&self.stray)
     }
 }
 

@@ -1,4 +1,5 @@
 //! Completion queues.
+#![allow(unsafe_code)]
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +9,8 @@ use parking_lot::Mutex;
 use super::in_flight::{Directory, Tables};
 use super::{Completion, CompletionChannel};
 use crate::provider;
+use crate::provider::bound::BoundCompletionQueue;
+use crate::types::raw::CompletionCell;
 use crate::types::{Notify, ResourceId, Result, at_most, raw};
 use crate::verbs::Context;
 
@@ -44,6 +47,7 @@ impl<'a> CompletionQueueOptions<'a> {
 /// On an embedded device, the thread that polls also does the device's work.
 pub struct CompletionQueue {
     shared: Arc<Shared>,
+    bound: Option<BoundCompletionQueue>,
     tables: Tables,
     batch: Box<[raw::Completion; BATCH]>,
 }
@@ -55,6 +59,22 @@ pub(crate) struct Shared {
     id: ResourceId,
     context: Context,
     channel: Option<CompletionChannel>,
+}
+
+impl Shared {
+    /// `bound` is its provider's, which the caller keeps one pointer nearer.
+    #[inline(always)]
+    fn poll(&self, bound: Option<BoundCompletionQueue>, into: &[CompletionCell]) -> Result<usize> {
+        let Some(bound) = bound else { return self.provider.poll(into) };
+        // SAFETY: the queue exists.
+        let polled = unsafe { bound.poll(into) };
+        match into.get(..polled as usize) {
+            Some(taken @ [_, ..]) if taken.iter().all(CompletionCell::is_success) => {
+                Ok(taken.len())
+            }
+            _ => self.provider.interpret(into, polled),
+        }
+    }
 }
 
 impl Context {
@@ -88,6 +108,7 @@ impl Context {
             channel: channel.cloned(),
         };
         Ok(CompletionQueue {
+            bound: shared.provider.bound(),
             shared: Arc::new(shared),
             tables: Tables::default(),
             batch: Box::new([Default::default(); BATCH]),
@@ -120,7 +141,7 @@ impl CompletionQueue {
     #[inline]
     pub fn poll(&mut self, into: &mut impl Extend<Completion>) -> Result<usize> {
         loop {
-            let polled = self.shared.provider.poll(&mut self.batch[..])?;
+            let polled = self.shared.poll(self.bound, CompletionCell::of(&mut self.batch[..]))?;
             let mut taken = 0;
             // No lock is held between two, because `extend` may post.
             into.extend(
@@ -139,7 +160,7 @@ impl CompletionQueue {
     /// Takes the oldest completion, if there is one.
     #[inline(always)]
     pub fn poll_one(&mut self) -> Result<Option<Completion>> {
-        while self.shared.provider.poll(&mut self.batch[..1])? > 0 {
+        while self.shared.poll(self.bound, CompletionCell::of(&mut self.batch[..1]))? > 0 {
             if let Some(completion) = self.tables.settle(&self.shared.directory, &self.batch[0]) {
                 return Ok(Some(completion));
             }
@@ -153,7 +174,14 @@ impl CompletionQueue {
     /// completion or the queue pair's end.
     #[inline]
     pub fn poll_raw(&self, into: &mut [raw::Completion]) -> Result<usize> {
-        self.shared.provider.poll(into)
+        self.poll_shared(CompletionCell::of(into))
+    }
+
+    /// As `poll_raw`, into a binding's memory.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn poll_shared(&self, into: &[CompletionCell]) -> Result<usize> {
+        self.shared.poll(self.bound, into)
     }
 
     /// Asks for one notification on the channel, for a completion yet to come (`ibv_req_notify_cq`).

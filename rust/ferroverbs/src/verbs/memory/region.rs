@@ -189,14 +189,16 @@ impl ProtectionDomain {
         let registration = unsafe { self.provider().register(memory, rights)? };
         let (local_key, remote_key) = registration.keys();
         let domain = self.clone();
-        Ok(MemoryRegion {
+        let region = MemoryRegion {
             registration: Some(registration),
             backing: ManuallyDrop::new(backing),
             domain,
             access,
             local_key,
             remote_key,
-        })
+        };
+        self.set_listed(&region, true);
+        Ok(region)
     }
 }
 
@@ -214,6 +216,7 @@ impl MemoryRegion {
 
     fn release(&mut self) -> Result<()> {
         let Some(registration) = self.registration.take() else { return Ok(()) };
+        self.domain.set_listed(self, false);
         registration.deregister().inspect_err(|error| {
             tracing::error!(
                 "{error}. Its {} bytes stay open to the device, and are never freed",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::MemoryRegion;
+use crate::os;
 use crate::provider::mapped::{read_mapped, write_mapped};
 use crate::types::{RemoteAddress, Result, raw};
 
@@ -130,7 +131,7 @@ impl Slice {
             if self.0.region.is_mapped_file() {
                 return read_mapped(from, into);
             }
-            from.copy_to_nonoverlapping(into.as_mut_ptr(), into.len());
+            os::copy(from, into.as_mut_ptr(), into.len());
         }
         Ok(())
     }
@@ -154,7 +155,7 @@ impl Slice {
             if self.0.region.is_mapped_file() {
                 return write_mapped(to, bytes);
             }
-            to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            os::copy(bytes.as_ptr(), to, bytes.len());
         }
         Ok(())
     }

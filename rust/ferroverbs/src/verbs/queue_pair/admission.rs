@@ -52,8 +52,7 @@ impl Admission {
         if request.element_count >= bound {
             return Err(if bound == 0 { Refusal::Unsupported } else { Refusal::TooManyElements });
         }
-        let plain = SendFlags::all().difference(SendFlags::INLINE).bits();
-        if request.flags & !plain == 0 && request.opcode <= Opcode::Read.code() {
+        if request.is_plain() {
             return Ok(());
         }
         // SAFETY: the caller's promise.

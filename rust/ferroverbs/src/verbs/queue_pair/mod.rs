@@ -4,6 +4,7 @@ mod admission;
 mod options;
 mod post;
 mod request;
+mod shared_list;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub(crate) use request::{Owning, gather};
 pub use request::{ReceiveRequest, SendRequest};
 
 use super::address_handle::check_path;
+use crate::provider::bound::BoundQueuePair;
 use crate::provider::{self, QueuePairPlan};
 use crate::types::{
     QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, ResourceId, Result, at_most,
@@ -29,6 +31,7 @@ use crate::verbs::{Context, ProtectionDomain, SharedReceiveQueue, Slice};
 pub struct QueuePair {
     // Declared first, so that the device lets go before the slices and the parents do.
     provider: Box<dyn provider::QueuePair>,
+    bound: Option<BoundQueuePair>,
     sends: WorkQueue,
     receives: WorkQueue,
     admission: Admission,
@@ -84,6 +87,7 @@ impl QueuePair {
         }
         Ok(Self {
             admission: Admission::new(domain.context().attributes(), options.kind, &*provider),
+            bound: provider.bound(),
             provider,
             sends: WorkQueue::open(options.send_completions.shared()),
             receives: WorkQueue::open(options.receive_completions.shared()),

@@ -202,7 +202,7 @@ impl CompletionQueue {
             return Err(Error::overflow(self.capacity));
         }
         let count = (into.len() - *filled).min(entries.waiting.len());
-        into[*filled..][..count].fill_with(|| entries.waiting.pop_front().unwrap_or_default());
+        into[*filled..].iter().zip(entries.waiting.drain(..count)).for_each(|(to, it)| to.set(&it));
         *filled += count;
         self.polled.store(self.polled.load(Ordering::Relaxed) + count as u64, Ordering::Release);
         self.filled.store(!entries.waiting.is_empty() || entries.overflowed, Ordering::Relaxed);
@@ -248,7 +248,7 @@ impl provider::CompletionQueue for Handle {
         self.0.capacity
     }
 
-    fn poll(&self, into: &mut [raw::Completion]) -> Result<usize> {
+    fn poll(&self, into: &[raw::CompletionCell]) -> Result<usize> {
         let queue = &*self.0;
         let mut buffer = PollBuffer { queue, into, filled: 0 };
         // A backlog goes first, or a fast sender would keep every completion from going straight here.

@@ -50,7 +50,7 @@ impl Outcome {
 /// A poller's array, and how much of it is filled.
 pub(super) struct PollBuffer<'a> {
     pub(super) queue: &'a CompletionQueue,
-    pub(super) into: &'a mut [raw::Completion],
+    pub(super) into: &'a [raw::CompletionCell],
     pub(super) filled: usize,
 }
 
@@ -89,12 +89,12 @@ impl Finished {
             return;
         }
         let mut given = 0;
-        for (outcome, place) in self.outcomes.iter().zip(&mut buffer.into[buffer.filled..]) {
+        for (outcome, place) in self.outcomes.iter().zip(&buffer.into[buffer.filled..]) {
             let slots = &mut self.slots[outcome.origin as usize];
             if !std::ptr::eq(slots.queue(), buffer.queue) {
                 break;
             }
-            *place = outcome.completion(self.queue_pair);
+            place.set(&outcome.completion(self.queue_pair));
             slots.free(outcome.places);
             given += 1;
         }

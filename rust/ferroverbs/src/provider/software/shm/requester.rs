@@ -299,7 +299,10 @@ fn copy_directly(
             request
                 .scatter(keys, Span::of(operated.map_err(|_| LinkError::Corrupt)?.as_mut_bytes()))
         }
-        _ => request.place(keys, target),
+        _ => {
+            target.fault_in();
+            request.place(keys, target)
+        }
     };
     copied.map_err(|_| UNUSABLE_MEMORY)?;
     // A target that watches its memory may close it the moment that a write lands.

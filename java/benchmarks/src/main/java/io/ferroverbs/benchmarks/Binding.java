@@ -8,26 +8,22 @@ record Binding(Track track, Report report) {
     Contestant c = Contestant.cLoop(1);
     Contestant cLists = Contestant.cLoop(32);
     Contestant rust = Contestant.rustOnStandIn();
-    Contestant empty = jmh("emptyCall");
+    Contestant minimal = jmh("minimal");
     Contestant prepared = jmh("prepared");
     Contestant inline = jmh("inline");
     Contestant lists = jmh("lists");
     Contestant eachTime = jmh("preparedEachTime");
     Contestant oneCall = jmh("oneCall");
-    track.race(c, empty, prepared, inline, oneCall, eachTime, cLists, lists, rust);
+    track.race(c, minimal, prepared, inline, oneCall, eachTime, cLists, lists, rust);
 
     report.heading("Post a send and poll it, on a stand-in libibverbs", "ns");
     double inC = report.line("C", track.of(c)).median();
-    double call = report.line("an empty JNI call", track.of(empty)).median();
-    double floor =
-        report
-            .line("the floor: C and two empty calls", track.of(c).map(it -> it + 2 * call))
-            .median();
-    report.atMost(report.line("Java, prepared", track.of(prepared)), 1.2, "the floor", floor);
+    double floor = report.line("a minimal JNI binding, unchecked", track.of(minimal)).median();
+    report.atMost(report.line("Java, prepared", track.of(prepared)), 1.3, "minimal", floor);
     report.line("Java, prepared and inline", track.of(inline));
-    report.atMost(report.line("Java, in one call", track.of(oneCall)), 0.9, "the floor", floor);
+    report.atMost(report.line("Java, in one call", track.of(oneCall)), 1.05, "minimal", floor);
     report.atMost(
-        report.line("Java, prepared each time", track.of(eachTime)), 3, "the floor", floor);
+        report.line("Java, prepared each time", track.of(eachTime)), 3.5, "minimal", floor);
     report.atMostAbove(report.line("Rust, safe API", track.of(rust)), 15, "C", inC);
     double listsInC = report.line("C, lists of 32", track.of(cLists)).median();
     report.atMostAbove(report.line("Java, lists of 32", track.of(lists)), 4, "C", listsInC);

@@ -140,6 +140,8 @@ public final class Abi {
   public static final int REFUSAL_FOREIGN_DOMAIN = 8;
   public static final int REFUSAL_DRIVER = 9;
   public static final int REFUSAL_ENDED = 10;
+  public static final int REFUSAL_INLINE_UNREGISTERED = 11;
+  public static final int REFUSAL_ADDRESS_HANDLE_CLOSED = 12;
   public static final int ERROR_INVALID_ARGUMENT = 1;
   public static final int ERROR_UNSUPPORTED = 2;
   public static final int ERROR_WRONG_STATE = 3;
@@ -447,13 +449,12 @@ public final class Abi {
   public static final int DETAIL_FIELDS = 17;
   public static final int ABSENT = -1;
   public static final int FAILED = -1;
-  public static final int LIST_PLAIN_SENDS = 0;
-  public static final int LIST_CHECKED_SENDS = 1;
-  public static final int LIST_RECEIVES = 2;
-  public static final int LIST_SHARED_RECEIVES = 3;
+  public static final int APPROVED = -1;
+  public static final int LIST_SENDS = 0;
+  public static final int LIST_RECEIVES = 1;
+  public static final int LIST_SHARED_RECEIVES = 2;
+  public static final int LIST_APPROVED_RECEIVES = 3;
   public static final int REASON_BITS = 8;
-  public static final int REFUSAL_INLINE_UNREGISTERED = 100;
-  public static final int REFUSAL_ADDRESS_HANDLE_CLOSED = 101;
   public static final int EINVAL = 22;
   public static final int EIO = 5;
   public static final int EBADF = 9;
@@ -506,6 +507,8 @@ public final class Abi {
       case 8 -> "The request uses a resource of another protection domain";
       case 9 -> "The driver refused the request, for a reason that it does not give";
       case 10 -> "The queue pair has failed, or its connection has ended. Some adapters then refuse a request, where other devices flush it. Completions may still wait to be polled";
+      case 11 -> "The inline data does not lie in a region of its domain";
+      case 12 -> "The address handle is closed";
       default -> "Code " + code;
     };
   }

@@ -101,6 +101,11 @@ public final class Block {
     return address;
   }
 
+  /** Returns a view, which keeps the memory as the block does. */
+  public LongBuffer asLongs() {
+    return longs.slice(start / Long.BYTES, size / Long.BYTES);
+  }
+
   public long getLong(int offset) {
     return longs.get(start + offset >> 3);
   }

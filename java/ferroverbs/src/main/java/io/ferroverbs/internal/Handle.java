@@ -24,6 +24,7 @@ public final class Handle {
   private static final Queue<Runnable> STILL_IN_USE = new ConcurrentLinkedQueue<>();
 
   private final long value;
+  private final long slot;
   private final Reaper.Ticket release;
   private volatile boolean closed;
 
@@ -46,6 +47,7 @@ public final class Handle {
 
   private Handle(long value, boolean isCloseable, BooleanSupplier windDown, Runnable afterRelease) {
     this.value = value;
+    slot = FastPath.slotOf(value);
     Runnable job =
         () -> {
           if (NativeRuntime.release(value)) {
@@ -77,6 +79,11 @@ public final class Handle {
   /** The caller must keep this reachable while it uses the number, or may find it closed. */
   public long value() {
     return value;
+  }
+
+  /** Returns what {@link FastPath} takes beside the number. */
+  public long slot() {
+    return slot;
   }
 
   public <T> T call(Call<T> call) throws VerbsException {

@@ -4,14 +4,16 @@ import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.FastPath;
 import java.lang.ref.Reference;
+import java.nio.LongBuffer;
 
 /** Takes completions from a queue without waiting. It fails once the queue has overflowed. */
 public final class PollCQMethod extends PreparedCall<PollCQMethod> {
+  final int most;
+  final long address;
+
   private final CompletionQueue queue;
   private final WorkCompletion[] completions;
-  private final int most;
-  private final Block polled;
-  private final long address;
+  private final LongBuffer polled;
   private int polls;
 
   PollCQMethod(CompletionQueue queue, WorkCompletion[] completions, int most) {
@@ -19,45 +21,44 @@ public final class PollCQMethod extends PreparedCall<PollCQMethod> {
     this.queue = queue;
     this.completions = completions;
     this.most = most;
-    polled = Block.allocate((long) most * Abi.COMPLETION_BYTES);
-    address = polled.address();
+    Block block = Block.allocate((long) most * Abi.COMPLETION_BYTES);
+    polled = block.asLongs();
+    address = block.address();
   }
 
   @Override
   public PollCQMethod execute() {
     polls = 0;
     if (begin()) {
-      end(FastPath.poll(handle, address, most));
+      end(FastPath.poll(handle, slot, address, most));
     }
     return this;
   }
 
-  /** Posts a list, and polls if all of it was posted. Returns what the post answered. */
-  int executeAfter(int kind, long workQueue, long list) {
-    long answers = FastPath.postAndPoll(kind, workQueue, list, handle, address, most);
-    int posted = (int) (answers >> Integer.SIZE);
-    if (posted == 0) {
-      end((int) answers);
-    }
-    return posted;
-  }
-
-  private void end(int count) {
+  void end(int count) {
     Reference.reachabilityFence(this);
     if (count == Abi.FAILED) {
       polls = 0;
       failNatively();
       return;
     }
-    for (int index = 0; index < count; index++) {
-      // An entry that the program has since taken out must not cost it a completion.
-      if (completions[index] == null) {
-        completions[index] = new WorkCompletion();
+    // Most polls take one or none, and setting a loop up would cost more than that one.
+    if (count > 0) {
+      take(0);
+      for (int index = 1; index < count; index++) {
+        take(index);
       }
-      completions[index].load(polled, index * Abi.COMPLETION_BYTES);
     }
     polls = count;
     succeed();
+  }
+
+  private void take(int index) {
+    // An entry that the program has since taken out must not cost it a completion.
+    if (completions[index] == null) {
+      completions[index] = new WorkCompletion();
+    }
+    completions[index].load(polled, index * (Abi.COMPLETION_BYTES / Long.BYTES));
   }
 
   /** Returns how many completions the latest execution took. */

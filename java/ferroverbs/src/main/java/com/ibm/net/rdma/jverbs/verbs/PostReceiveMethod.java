@@ -2,6 +2,7 @@ package com.ibm.net.rdma.jverbs.verbs;
 
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.FastPath;
 import java.util.List;
 
 /** Posts a list of receives to a queue pair or to a shared receive queue. */
@@ -25,7 +26,20 @@ public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
   }
 
   @Override
-  int kind() {
+  int post() {
+    return isApproved
+        ? FastPath.postApprovedReceives(handle, slot, address)
+        : FastPath.post(kind(), handle, address);
+  }
+
+  @Override
+  long postAndPoll(PollCQMethod poll) {
+    int kind = isApproved ? Abi.LIST_APPROVED_RECEIVES : kind();
+    return FastPath.postAndPoll(
+        kind, handle, address, poll.handle, poll.slot, poll.address, poll.most);
+  }
+
+  private int kind() {
     return queue instanceof QueuePair ? Abi.LIST_RECEIVES : Abi.LIST_SHARED_RECEIVES;
   }
 }

@@ -3,6 +3,8 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
+import io.ferroverbs.internal.Codes;
+import io.ferroverbs.internal.FastPath;
 import java.util.List;
 
 /** Posts a list of requests to a send queue. Each execution sends what the memory holds then. */
@@ -13,14 +15,21 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
    */
   private static final int KEPT_OPERAND = Abi.SEND_RESERVED;
 
+  /**
+   * A driver follows an inline request's addresses unchecked, so it must never find that flag in
+   * memory that another thread can change. Only a checked copy takes the flags from here.
+   */
+  private static final int ALL_FLAGS = Abi.SEND_RESERVED + Long.BYTES;
+
+  private static final int PLAIN_FLAGS = Abi.FLAG_FENCE | Abi.FLAG_SIGNALED | Abi.FLAG_SOLICITED;
+  private static final Codes<SendWorkRequest.Opcode> OPCODES =
+      new Codes<>(SendWorkRequest.Opcode.values(), SendWorkRequest.Opcode::getValue);
+
   /** Held so that the queue pair's own parts stay reachable too. */
   private final QueuePair queuePair;
 
   /** Each datagram's port, or null on a reliable queue pair. */
   private final AddressHandle[] ports;
-
-  /** Whether the list holds an address that the CPU follows with no key check. */
-  private final boolean needsChecks;
 
   PostSendMethod(QueuePair queuePair, List<SendWorkRequest> requests) throws VerbsException {
     this(queuePair, Checks.given("the list of requests", requests).toArray());
@@ -31,23 +40,19 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
     this.queuePair = queuePair;
     boolean datagrams = queuePair.getQueuePairType() == QueuePair.Type.IBV_QPT_UD;
     ports = datagrams ? new AddressHandle[requests.length] : null;
-    int allFlags = 0;
     for (int index = 0; index < requests.length; index++) {
-      allFlags |= describe((SendWorkRequest) requests[index], index);
+      describe((SendWorkRequest) requests[index], index);
     }
-    needsChecks = datagrams || (allFlags & SendWorkRequest.IBV_SEND_INLINE) != 0;
   }
 
-  /** Returns the flags that it has written. */
-  private int describe(SendWorkRequest request, int index) throws VerbsException {
+  private void describe(SendWorkRequest request, int index) throws VerbsException {
     if (request.getOpcode() == SendWorkRequest.Opcode.IBV_WR_RDMA_READ) {
       for (ScatterGatherElement sink : request.getSgeList()) {
         queuePair.getProtectionDomain().getContext().checkSink(sink.getLocalKey());
       }
     }
     int at = index * Abi.SEND_BYTES;
-    int flags = request.getSendFlags();
-    list.putInt(at + Abi.SEND_FLAGS, flags);
+    putFlags(at, request.getSendFlags());
     list.putInt(at + Abi.SEND_OPCODE, request.getOpcode().getValue());
     list.putInt(at + Abi.SEND_IMMEDIATE, Block.networkOrder(request.getImmediateData()));
     if (ports != null) {
@@ -63,30 +68,93 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
       list.putLong(at + Abi.SEND_SWAP, request.getSwap());
       overlay(at);
     }
-    return flags;
   }
 
   @Override
-  int kind() {
-    return needsChecks ? Abi.LIST_CHECKED_SENDS : Abi.LIST_PLAIN_SENDS;
+  int post() {
+    return isApproved
+        ? FastPath.postApprovedSends(handle, slot, address)
+        : FastPath.post(Abi.LIST_SENDS, handle, address);
+  }
+
+  @Override
+  long postAndPoll(PollCQMethod poll) {
+    return isApproved
+        ? FastPath.postApprovedSendsAndPoll(
+            handle, slot, address, poll.handle, poll.slot, poll.address, poll.most)
+        : FastPath.postAndPoll(
+            Abi.LIST_SENDS, handle, address, poll.handle, poll.slot, poll.address, poll.most);
+  }
+
+  /** Returns what a request does. */
+  public SendWorkRequest.Opcode getOpcode(int request) {
+    return OPCODES.find(list.getInt(offset(request) + Abi.SEND_OPCODE), null);
+  }
+
+  /** Returns a request's flags. */
+  public int getSendFlags(int request) {
+    return list.getInt(offset(request) + ALL_FLAGS);
+  }
+
+  /** Returns a request's immediate data. */
+  public int getImmediateData(int request) {
+    return Block.networkOrder(list.getInt(offset(request) + Abi.SEND_IMMEDIATE));
+  }
+
+  /** Returns the remote address of a read, a write or an atomic operation. */
+  public long getRemoteAddress(int request) {
+    return list.getLong(reliable(request) + Abi.SEND_REMOTE_ADDRESS);
+  }
+
+  /** Returns the remote key of a read, a write or an atomic operation. */
+  public int getRemoteKey(int request) {
+    return list.getInt(reliable(request) + Abi.SEND_ATOMIC_KEY);
+  }
+
+  /** Returns the value that an atomic operation compares with, or adds. */
+  public long getCompareAdd(int request) {
+    return list.getLong(reliable(request) + KEPT_OPERAND);
+  }
+
+  /** Returns the value that a compare-and-swap swaps in. */
+  public long getSwap(int request) {
+    return list.getLong(reliable(request) + Abi.SEND_SWAP);
+  }
+
+  /** Returns the port that a datagram goes to. */
+  public AddressHandle getAddressHandle(int request) {
+    return ports[datagram(request) / Abi.SEND_BYTES];
+  }
+
+  /** Returns the number of the queue pair that a datagram goes to. */
+  public int getRemoteQueuePairNum(int request) {
+    return list.getInt(datagram(request) + Abi.SEND_QUEUE_PAIR);
+  }
+
+  /** Returns the queue key that a datagram presents. */
+  public int getRemoteQueueKey(int request) {
+    return list.getInt(datagram(request) + Abi.SEND_QUEUE_KEY);
   }
 
   /** Changes what a request does. */
   public PostSendMethod setOpcode(int request, SendWorkRequest.Opcode opcode) {
     int at = offset(request);
-    list.putInt(at + Abi.SEND_OPCODE, Checks.given("the opcode", opcode).getValue());
+    int code = Checks.given("the opcode", opcode).getValue();
+    isApproved &= list.getInt(at + Abi.SEND_OPCODE) == code;
+    list.putInt(at + Abi.SEND_OPCODE, code);
     return ports == null ? overlay(at) : this;
   }
 
-  /** Changes a request's flags. Whether it is inline is fixed when it is prepared. */
+  /** Changes a request's flags. */
   public PostSendMethod setSendFlags(int request, int flags) {
-    int at = offset(request) + Abi.SEND_FLAGS;
-    if (((list.getInt(at) ^ flags) & SendWorkRequest.IBV_SEND_INLINE) != 0) {
-      throw new IllegalArgumentException(
-          "IBV_SEND_INLINE cannot change in place. Prepare a new call");
-    }
-    list.putInt(at, flags);
+    putFlags(offset(request), flags);
     return this;
+  }
+
+  private void putFlags(int at, int flags) {
+    isApproved &= (flags & ~PLAIN_FLAGS) == 0;
+    list.putInt(at + Abi.SEND_FLAGS, flags & PLAIN_FLAGS);
+    list.putInt(at + ALL_FLAGS, flags);
   }
 
   /** Changes a request's immediate data. */
@@ -124,16 +192,20 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   /** Changes where a datagram goes: a port, a queue pair there, and that one's queue key. */
   public PostSendMethod setDestination(
       int request, AddressHandle port, int queuePairNum, int queueKey) {
-    if (ports == null) {
-      throw new IllegalStateException(
-          "queue pair " + queuePair.getQueuePairNum() + " sends no datagrams");
-    }
-    int at = offset(request);
+    int at = datagram(request);
     ports[request] = Checks.given("a datagram's address handle", port);
     list.putLong(at + Abi.SEND_ADDRESS_HANDLE, port.handle.value());
     list.putInt(at + Abi.SEND_QUEUE_PAIR, queuePairNum);
     list.putInt(at + Abi.SEND_QUEUE_KEY, queueKey);
     return this;
+  }
+
+  private int datagram(int request) {
+    if (ports == null) {
+      throw new IllegalStateException(
+          "queue pair " + queuePair.getQueuePairNum() + " sends no datagrams");
+    }
+    return offset(request);
   }
 
   private int reliable(int request) {

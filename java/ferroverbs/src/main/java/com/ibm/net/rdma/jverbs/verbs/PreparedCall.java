@@ -21,8 +21,10 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
   /** The resource that the call needs, which it also keeps from the collector. */
   final Handle target;
 
-  /** The number in {@link #target}, one load nearer. */
+  /** The numbers in {@link #target}, one load nearer. */
   final long handle;
+
+  final long slot;
 
   private volatile boolean freed;
   private boolean success;
@@ -32,6 +34,7 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
   PreparedCall(Handle target) {
     this.target = target;
     handle = target.value();
+    slot = target.slot();
   }
 
   @SuppressWarnings("unchecked")
@@ -42,10 +45,14 @@ public abstract class PreparedCall<T extends PreparedCall<T>>
   /** Starts an execution, and tells whether it may go on. */
   final boolean begin() {
     if (freed) {
-      fail(Checks.closed("execute", "the prepared call"));
+      failAsFreed();
       return false;
     }
     return true;
+  }
+
+  final void failAsFreed() {
+    fail(Checks.closed("execute", "the prepared call"));
   }
 
   final boolean isFreed() {

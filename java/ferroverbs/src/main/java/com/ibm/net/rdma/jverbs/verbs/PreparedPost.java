@@ -3,15 +3,15 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
-import io.ferroverbs.internal.FastPath;
 import io.ferroverbs.internal.Handle;
 import java.lang.ref.Reference;
 import java.util.ConcurrentModificationException;
 
 /**
  * A list of requests, copied once into the layout that the device reads, and changeable in place.
- * Setters name a request by its position in the list, and an element by its position in the
- * request. A change does not affect what is already posted, and is refused once the call is freed.
+ * Getters and setters name a request by its position in the list, and an element by its position in
+ * the request. A change does not affect what is already posted. Both are refused once the call is
+ * freed.
  *
  * @param <T> the concrete class, so that calls can be chained
  */
@@ -25,7 +25,14 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   /** The requests, and then all their elements. */
   final Block list;
 
-  private final long address;
+  final long address;
+
+  /**
+   * Whether an adapter's driver may be given the list as it is. The first execution checks it, and
+   * a setter that could change the outcome has the next do so again.
+   */
+  boolean isApproved;
+
   private final ProtectionDomain domain;
   private final int stride;
   private final int size;
@@ -114,16 +121,21 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     list.putInt(at + Abi.ELEMENT_KEY, key);
   }
 
-  /** Returns one of the {@code Abi.LIST} constants. */
-  abstract int kind();
+  /** Posts the list, and returns the native answer. */
+  abstract int post();
+
+  /** As {@link #post}, with a poll whose answer is in the low half. */
+  abstract long postAndPoll(PollCQMethod poll);
 
   /** Posts the requests in order, and stops at the first that the queue refuses. */
   @Override
   public final T execute() {
     announceUser();
-    result = 0;
-    if (begin()) {
-      end(count == 0 ? 0 : FastPath.post(kind(), handle, address));
+    if (isFreed()) {
+      result = 0;
+      failAsFreed();
+    } else {
+      end(count == 0 ? 0 : post());
     }
     return self();
   }
@@ -136,17 +148,28 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     announceUser();
     if (Checks.given("the poll", poll).isFreed() || isFreed() || count == 0) {
       execute();
-    } else if (end(poll.executeAfter(kind(), handle, address))) {
+      poll.execute();
       return self();
     }
-    poll.execute();
+    long answers = postAndPoll(poll);
+    int posted = (int) (answers >> Integer.SIZE);
+    end(posted);
+    if (posted <= 0 && posted != Abi.FAILED) {
+      poll.end((int) answers);
+    } else {
+      poll.execute();
+    }
     return self();
   }
 
-  private boolean end(int answer) {
+  private void end(int answer) {
     Reference.reachabilityFence(this);
     result = answer;
     if (answer == 0) {
+      succeed();
+    } else if (answer < Abi.APPROVED) {
+      // Only as a whole, since another thread could raise the count at any moment.
+      isApproved = Abi.APPROVED - answer == size;
       succeed();
     } else if (answer == Abi.FAILED) {
       failNatively();
@@ -154,7 +177,6 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
       // A full queue is an everyday event, so no exception is made until somebody asks.
       fail(null);
     }
-    return answer == 0;
   }
 
   /** Returns why the latest execution stopped at a request, or null if it did not. */
@@ -197,6 +219,31 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     return self();
   }
 
+  /** Returns a request's id. */
+  public final long getWorkRequestId(int request) {
+    return list.getLong(offset(request) + ID);
+  }
+
+  /** Returns how many elements a request has. */
+  public final int getSgeCount(int request) {
+    return list.getInt(offset(request) + ELEMENT_COUNT);
+  }
+
+  /** Returns an element's address. */
+  public final long getAddress(int request, int element) {
+    return list.getLong(offset(request, element) + Abi.ELEMENT_ADDRESS);
+  }
+
+  /** Returns an element's length. */
+  public final int getLength(int request, int element) {
+    return list.getInt(offset(request, element) + Abi.ELEMENT_LENGTH);
+  }
+
+  /** Returns an element's local key. */
+  public final int getLocalKey(int request, int element) {
+    return list.getInt(offset(request, element) + Abi.ELEMENT_KEY);
+  }
+
   /** Changes a request's id. */
   public final T setWorkRequestId(int request, long id) {
     list.putLong(offset(request) + ID, id);
@@ -214,6 +261,7 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     list.putInt(
         offset(request, element) + Abi.ELEMENT_LENGTH,
         Checks.notNegative("the element's length", length));
+    isApproved &= length > 0;
     return self();
   }
 

@@ -61,14 +61,6 @@ public final class RefusedRequestException extends VerbsException {
         default -> Abi.EINVAL;
       };
     }
-
-    private String explanation() {
-      return switch (this) {
-        case INLINE_UNREGISTERED -> "The inline data does not lie in a region of its domain.";
-        case ADDRESS_HANDLE_CLOSED -> "The address handle is closed.";
-        default -> Abi.explainRefusal(code);
-      };
-    }
   }
 
   /** Why the request was refused. */
@@ -82,7 +74,7 @@ public final class RefusedRequestException extends VerbsException {
         reason.kind(),
         "post request",
         reason.errno(),
-        device + " refused request " + index + " of the list. " + reason.explanation(),
+        device + " refused request " + index + " of the list. " + Abi.explainRefusal(reason.code),
         null);
     this.reason = reason;
     this.index = index;

@@ -3,6 +3,7 @@ package com.ibm.net.rdma.jverbs.verbs;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Codes;
+import java.nio.LongBuffer;
 
 /**
  * The outcome of one request. After a failure on an adapter, only the id, the status, the vendor's
@@ -112,7 +113,7 @@ public class WorkCompletion implements Cloneable {
     }
   }
 
-  // The C struct, word for word: a poll copies it whole, and the getters pick their fields.
+  // The C struct, word for word: the getters pick their fields. Only a receive has the last two.
   private long id;
   private long statusAndOpcode;
   private long errorAndLength;
@@ -123,13 +124,19 @@ public class WorkCompletion implements Cloneable {
   /** Starts as a successful send, to be filled by a poll. */
   public WorkCompletion() {}
 
-  void load(Block polled, int at) {
-    id = polled.getLong(at + Abi.COMPLETION_ID);
-    statusAndOpcode = polled.getLong(at + Abi.COMPLETION_STATUS);
-    errorAndLength = polled.getLong(at + Abi.COMPLETION_VENDOR_ERROR);
-    immediateAndQueuePair = polled.getLong(at + Abi.COMPLETION_IMMEDIATE);
-    sourceAndFlags = polled.getLong(at + Abi.COMPLETION_SOURCE_QUEUE_PAIR);
-    datagram = polled.getLong(at + Abi.COMPLETION_PARTITION_INDEX);
+  void load(LongBuffer polled, int at) {
+    immediateAndQueuePair = polled.get(at + Abi.COMPLETION_IMMEDIATE / Long.BYTES);
+    long kind = polled.get(at + Abi.COMPLETION_STATUS / Long.BYTES);
+    id = polled.get(at + Abi.COMPLETION_ID / Long.BYTES);
+    statusAndOpcode = kind;
+    errorAndLength = polled.get(at + Abi.COMPLETION_VENDOR_ERROR / Long.BYTES);
+    if (field(kind, Abi.COMPLETION_OPCODE) >= Abi.COMPLETED_RECEIVE) {
+      sourceAndFlags = polled.get(at + Abi.COMPLETION_SOURCE_QUEUE_PAIR / Long.BYTES);
+      datagram = polled.get(at + Abi.COMPLETION_PARTITION_INDEX / Long.BYTES);
+    } else {
+      sourceAndFlags = 0;
+      datagram = 0;
+    }
   }
 
   /** What starts at this offset of the struct. Every platform that we run on is little-endian. */
