@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -70,6 +71,18 @@ pub(crate) fn memcpy(size: usize) -> Result<()> {
         black_box(&mut *to).copy_from_slice(from);
         Ok(())
     })
+}
+
+/// One pass over memory whose pages exist, 1 MiB at a time.
+pub(crate) fn memcpy_once(size: usize) -> Result<()> {
+    let (from, mut to) = (vec![1_u8; size], vec![2; size]);
+    println!("warming up");
+    let start = Instant::now();
+    for (from, to) in black_box(&from).chunks(1 << 20).zip(black_box(&mut to).chunks_mut(1 << 20)) {
+        black_box(to).copy_from_slice(from);
+    }
+    println!("ns={}", start.elapsed().as_nanos());
+    Ok(())
 }
 
 /// A socket that spins, as a poller does.

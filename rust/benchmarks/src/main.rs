@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 
 const MEASURE: Duration = Duration::from_millis(400);
 /// So many steps pass between two looks at the clock.
-const BATCH: u32 = 256;
+const BATCH: u32 = 64;
 const LINGER: Duration = Duration::from_millis(30);
 /// In place of a message's number: there are no more.
 const STOP: u64 = u64::MAX;
@@ -35,6 +35,7 @@ fn main() -> Result<()> {
     match work.as_str() {
         "hand-over" => limits::hand_over(),
         "memcpy" => limits::memcpy(side.size),
+        "memcpy-once" => limits::memcpy_once(side.size),
         "tcp-latency" => limits::tcp_latency(&side),
         "tcp-stream" => limits::tcp_stream(&side, false),
         "tcp-blocking-stream" => limits::tcp_stream(&side, true),

@@ -10,6 +10,8 @@ use ferroverbs::{
 
 use crate::mean_time;
 
+/// For each step, so that reading the clock does not show.
+const SENDS: u32 = 64;
 const SLICES: usize = 150;
 const SLICE: Duration = Duration::from_millis(10);
 
@@ -32,8 +34,10 @@ pub(crate) fn post_and_poll() -> Result<()> {
         slice = done.into_slices().pop();
         Ok(())
     };
-    let best = (0..SLICES)
-        .try_fold(f64::MAX, |best, _| mean_time(SLICE, &mut step).map(|it| it.min(best)))?;
+    let best = (0..SLICES).try_fold(f64::MAX, |best, _| {
+        mean_time(SLICE, &mut || (0..SENDS).try_for_each(|_| step()))
+            .map(|it| best.min(it / f64::from(SENDS)))
+    })?;
     println!("ns={best}");
     Ok(())
 }

@@ -58,9 +58,11 @@ public final class Bench {
     parts.put("binding", new Binding(track, report)::cost);
     parts.put("shm0-latency", shm0::latency);
     parts.put("shm0-write", shm0::write);
+    parts.put("shm0-sleeping", shm0::sleeping);
     parts.put("shm0-rate", shm0::rate);
     parts.put("shm0-bulk", shm0::bulk);
     parts.put("shm0-one-sided", shm0::oneSided);
+    parts.put("shm0-single-pass", shm0::singlePass);
     parts.put("tcp0-latency", tcp0::latency);
     parts.put("tcp0-rate", tcp0::rate);
     parts.put("tcp0-bulk", tcp0::bulk);

@@ -121,6 +121,12 @@ record Contestant(List<String> server, List<String> client, int pairs) {
     return new Contestant(words(words(variables), server), words(words(variables), client), pairs);
   }
 
+  /** With the sender's and the receiver's buffers so many bytes into a page. */
+  Contestant atOffsets(int sender, int receiver) {
+    return new Contestant(
+        words("OFFSET=" + receiver, server), words("OFFSET=" + sender, client), pairs);
+  }
+
   Contestant crowded(int copies) {
     return new Contestant(server, client, copies);
   }

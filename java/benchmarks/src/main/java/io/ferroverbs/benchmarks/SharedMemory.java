@@ -1,11 +1,18 @@
 package io.ferroverbs.benchmarks;
 
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 
 /** {@code shm0} beside its peers. */
 record SharedMemory(Track track, Report report) {
   private static final String DEVICE = "shm0";
   private static final int MIB = 1 << 20;
+
+  /**
+   * The sender's and the receiver's. Some processors copy slowly just past a page's start, or end.
+   */
+  private static final int[][] OFFSETS = {{0, 0}, {16, 16}, {4080, 4080}, {4095, 1}, {1, 2072}};
 
   private static Contestant java(String work, int size) {
     return Contestant.java(DEVICE, work, size);
@@ -57,13 +64,46 @@ record SharedMemory(Track track, Report report) {
   void bulk() throws Exception {
     List<Contestant> ucx = Contestant.ucx(DEVICE, "tag_bw", MIB, 4000);
     Contestant jucx = Contestant.jucx(DEVICE, "jucx-stream", MIB);
-    Contestant java = java("send-stream", MIB);
-    track.race(ucx, java, jucx);
+    Map<String, Contestant> sweep = new LinkedHashMap<>();
+    for (int[] at : OFFSETS) {
+      sweep.put(
+          "Java, " + at[0] + " and " + at[1] + " bytes into a page",
+          java("send-stream", MIB).atOffsets(at[0], at[1]));
+    }
+    track.race(ucx, List.copyOf(sweep.values()), jucx);
 
     report.heading("shm0: 1 MiB send, between direct buffers", "GB/s");
     double theirs = report.line("UCX", track.fastestOf(ucx).gigabytesPerSecond(MIB)).median();
     report.line("JUCX", track.of(jucx).gigabytesPerSecond(MIB));
-    report.atLeast(report.line("Java", track.of(java).gigabytesPerSecond(MIB)), 1.2, "UCX", theirs);
+    sweep.forEach(
+        (name, java) ->
+            report.atLeast(
+                report.line(name, track.of(java).gigabytesPerSecond(MIB)), 1.2, "UCX", theirs));
+  }
+
+  void singlePass() throws Exception {
+    int size = 128 * MIB;
+    Contestant memcpy = Contestant.rustAlone("memcpy-once", size);
+    List<String> works = List.of("write", "read", "send");
+    track.race(memcpy, works.stream().map(work -> java(work + "-once", size)).toList());
+
+    report.heading("shm0: 128 MiB once, in requests of 1 MiB, on the allocator's memory", "GB/s");
+    double limit = report.line("memcpy", track.of(memcpy).gigabytesPerSecond(size)).median();
+    for (String work : works) {
+      Figure ours = track.of(java(work + "-once", size)).gigabytesPerSecond(size);
+      report.atLeast(
+          report.line("Java, " + work, ours), work.equals("send") ? 0.4 : 0.7, "memcpy", limit);
+    }
+  }
+
+  void sleeping() throws Exception {
+    Contestant socket = java("socket-latency", 8);
+    Contestant java = java("sleeping-latency", 8);
+    track.race(socket, java);
+
+    report.heading("shm0: 8 B send, one way, asleep on a completion channel", "ns");
+    double theirs = report.line("Java, a blocking Unix socket", track.of(socket)).median();
+    report.atMost(report.line("Java", track.of(java)), 1.1, "the socket", theirs);
   }
 
   void oneSided() throws Exception {

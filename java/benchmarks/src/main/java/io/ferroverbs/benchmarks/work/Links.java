@@ -13,6 +13,7 @@ import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
 import com.ibm.net.rdma.jverbs.cm.EventChannel;
 import com.ibm.net.rdma.jverbs.cm.PortSpace;
+import com.ibm.net.rdma.jverbs.verbs.CompletionChannel;
 import com.ibm.net.rdma.jverbs.verbs.CompletionQueue;
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.PollCQMethod;
@@ -21,6 +22,7 @@ import com.ibm.net.rdma.jverbs.verbs.QueuePair;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairLimit;
 import com.ibm.net.rdma.jverbs.verbs.ReceiveWorkRequest;
+import com.ibm.net.rdma.jverbs.verbs.RequestNotifyCQMethod;
 import com.ibm.net.rdma.jverbs.verbs.ScatterGatherElement;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
@@ -34,6 +36,10 @@ import java.util.Arrays;
 final class Links {
   static final int DEPTH = 512;
   private static final int PATIENCE = 20_000;
+  private static final int PAGE = 4096;
+
+  /** How far into a page the direct buffers start. */
+  private static final int OFFSET = Integer.parseInt(System.getenv().getOrDefault("OFFSET", "16"));
 
   final WorkCompletion[] polled = new WorkCompletion[64];
   final PollCQMethod poll;
@@ -44,11 +50,20 @@ final class Links {
   private final Side side;
   private final EventChannel events = EventChannel.createEventChannel();
   private final ProtectionDomain domain = VerbsContext.openDefault().allocProtectionDomain();
-  private final CompletionQueue queue = domain.getContext().createCompletionQueue(null, 1 << 16, 0);
+  private final CompletionChannel channel;
+  private final RequestNotifyCQMethod arm;
+  private final CompletionQueue queue;
   private ByteBuffer theirBoard;
 
   Links(Side side) throws IOException {
+    this(side, false);
+  }
+
+  Links(Side side, boolean sleeps) throws IOException {
     this.side = side;
+    channel = sleeps ? domain.getContext().createCompletionChannel() : null;
+    queue = domain.getContext().createCompletionQueue(channel, 1 << 16, 0);
+    arm = sleeps ? queue.requestNotifyCQ(false).executeOrThrow() : null;
     Arrays.setAll(polled, index -> new WorkCompletion());
     poll = queue.pollCQ(polled, polled.length);
     int open = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
@@ -107,7 +122,8 @@ final class Links {
 
   /** Registers a direct buffer that the library knows nothing of. */
   MemoryRegion register(int length) throws IOException {
-    ByteBuffer buffer = ByteBuffer.allocateDirect(length);
+    ByteBuffer buffer =
+        ByteBuffer.allocateDirect(length + 3 * PAGE).alignedSlice(PAGE).slice(OFFSET, length);
     return domain
         .registerMemoryRegion(buffer, IBV_ACCESS_LOCAL_WRITE)
         .executeOrThrow()
@@ -140,11 +156,18 @@ final class Links {
     return new ScatterGatherElement(address, side.size(), region.getLocalKey());
   }
 
-  /** Polls once, checks each completion, and returns how many there are. */
+  /**
+   * Polls once, checks each completion, and returns how many there are. With a channel, sleeps if
+   * none.
+   */
   int take() throws IOException {
     int count = poll.executeOrThrow().getPolls();
     for (int index = 0; index < count; index++) {
       polled[index].check();
+    }
+    if (count == 0 && channel != null) {
+      Side.require(channel.getCQEvent(-1), "no notification");
+      arm.executeOrThrow();
     }
     return count;
   }

@@ -6,10 +6,15 @@ import java.nio.ByteBuffer;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 
-/** A socket channel that spins, as a poller does. */
+/** A socket channel that spins, as a poller does, or one that blocks. */
 final class Nio extends Messenger {
   private final SocketChannel socket;
   private final ByteBuffer bytes;
+
+  Nio(SocketChannel blocking) {
+    socket = blocking;
+    bytes = ByteBuffer.allocateDirect(Long.BYTES);
+  }
 
   Nio(Side side) throws IOException {
     bytes = ByteBuffer.allocateDirect(Math.max(side.size(), 1 << 20));

@@ -2,9 +2,13 @@ package io.ferroverbs.benchmarks.work;
 
 import java.nio.ByteBuffer;
 import java.util.Random;
+import java.util.function.ObjIntConsumer;
 
 /** Slots of one message each: a number at either end, and the same noise between them. */
 final class Payload {
+  /** A prime, so that the noise repeats at no distance that a copy could be off by. */
+  private static final int LONGEST_PIECE = 1_048_583;
+
   private final ByteBuffer memory;
   private final int size;
 
@@ -13,18 +17,28 @@ final class Payload {
     this.size = size;
   }
 
-  private byte[] noise() {
-    byte[] noise = new byte[Math.max(0, size - 2 * Long.BYTES)];
+  /** Calls {@code visit} with each piece of each slot's noise, and its place. */
+  private void eachPiece(ObjIntConsumer<ByteBuffer> visit) {
+    byte[] noise = new byte[Math.min(size, LONGEST_PIECE)];
     new Random(size).nextBytes(noise);
-    return noise;
+    for (int start = 0; start < memory.capacity(); start += size) {
+      int end = start + size - Long.BYTES;
+      for (int at = start + Long.BYTES; at < end; at += noise.length) {
+        visit.accept(ByteBuffer.wrap(noise, 0, Math.min(noise.length, end - at)), at);
+      }
+    }
   }
 
   Payload fill() {
-    byte[] noise = noise();
-    for (int start = 0; start < memory.capacity(); start += size) {
-      memory.put(start + Long.BYTES, noise);
-    }
+    eachPiece((noise, at) -> memory.put(at, noise, 0, noise.limit()));
     return this;
+  }
+
+  /** Touches every page, as the owner of a buffer that is in use has. */
+  void clear() {
+    for (int at = 0; at < memory.capacity(); at += Long.BYTES) {
+      memory.putLong(at, 0);
+    }
   }
 
   void stamp(int slot, long number) {
@@ -39,9 +53,7 @@ final class Payload {
 
   /** Compares every byte between the numbers, which takes too long to do for each message. */
   void verify() {
-    ByteBuffer noise = ByteBuffer.wrap(noise());
-    for (int start = 0; start < memory.capacity(); start += size) {
-      Side.require(memory.slice(start + Long.BYTES, noise.capacity()).equals(noise), "wrong bytes");
-    }
+    eachPiece(
+        (noise, at) -> Side.require(memory.slice(at, noise.limit()).equals(noise), "wrong bytes"));
   }
 }

@@ -30,9 +30,13 @@ final class Sends extends Messenger {
   }
 
   Sends(Side side, boolean inTurn, int connectNow) throws Exception {
+    this(side, new Links(side), inTurn, connectNow);
+  }
+
+  Sends(Side side, Links links, boolean inTurn, int connectNow) throws Exception {
     this.side = side;
     this.inTurn = inTurn && !side.isServer();
-    links = new Links(side);
+    this.links = links;
     from = links.register(side.size());
     into = links.register(side.size());
     outbox = new Payload(Links.view(from), side.size()).fill();

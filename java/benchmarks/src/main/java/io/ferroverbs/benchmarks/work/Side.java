@@ -1,5 +1,6 @@
 package io.ferroverbs.benchmarks.work;
 
+import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 
@@ -27,6 +28,11 @@ public record Side(boolean isServer, InetSocketAddress address, int size, int co
       case "send-latency" -> new Sends(side, false).pingPong(side);
       case "send-percentiles" -> new Sends(side, false).timeEach(side);
       case "send-in-turn" -> new Sends(side, true).pingPong(side);
+      case "sleeping-latency" -> new Sends(side, new Links(side, true), false, 1).pingPong(side);
+      case "socket-latency" -> new Nio(Sockets.connect(side)).pingPong(side);
+      case "write-once" -> SinglePass.measure(side, Opcode.IBV_WR_RDMA_WRITE);
+      case "read-once" -> SinglePass.measure(side, Opcode.IBV_WR_RDMA_READ);
+      case "send-once" -> SinglePass.measure(side, Opcode.IBV_WR_SEND);
       case "idle" -> Idle.measure(side);
       case "write-latency" -> new Writes(side).pingPong(side);
       case "send-stream" -> SendStream.measure(side);
