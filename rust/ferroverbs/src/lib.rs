@@ -53,5 +53,7 @@ pub mod raw {
     pub use crate::types::raw::*;
     pub use crate::verbs::defer;
     #[doc(hidden)]
-    pub use crate::{os::unload, verbs::EventWatch, verbs::warn_of_private_sink};
+    pub use crate::{
+        os::unload, types::CompletionCell, verbs::EventWatch, verbs::warn_of_private_sink,
+    };
 }

@@ -8,8 +8,8 @@ use std::ptr::null;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::types::QueuePairState;
-use crate::types::raw::{self, CompletionCell};
+use crate::types::raw::{self};
+use crate::types::{CompletionCell, QueuePairState};
 
 /// As `ibv_post_send` and `ibv_post_recv`.
 pub(crate) type PostFunction<R> =

@@ -24,9 +24,9 @@ use bound::{BoundCompletionQueue, BoundQueuePair};
 use crate::os::{self, Lease};
 use crate::types::raw::{self, Stopped};
 use crate::types::{
-    Access, AddressVector, AsyncEvents, ConnectionParameters, DeviceAttributes, Fault, Gid,
-    GidType, Memory, Notify, PortAttributes, QueueLimits, QueuePairAttributes, QueuePairType,
-    Report, ResourceId, Result, SharedReceiveQueueAttributes,
+    Access, AddressVector, AsyncEvents, CompletionCell, ConnectionParameters, DeviceAttributes,
+    Fault, Gid, GidType, Memory, Notify, PortAttributes, QueueLimits, QueuePairAttributes,
+    QueuePairType, Report, ResourceId, Result, SharedReceiveQueueAttributes,
 };
 
 pub(crate) trait Device: Send + Sync {
@@ -111,7 +111,7 @@ pub(crate) trait Channel: Any + Send + Sync {
 pub(crate) trait CompletionQueue: Any + Send + Sync {
     fn capacity(&self) -> u32;
     /// Fills the front of `into`, and returns how many it filled.
-    fn poll(&self, into: &[raw::CompletionCell]) -> Result<usize>;
+    fn poll(&self, into: &[CompletionCell]) -> Result<usize>;
     fn arm(&self, when: Notify) -> Result<()>;
 
     fn never_yield(&self) {}
@@ -122,7 +122,7 @@ pub(crate) trait CompletionQueue: Any + Send + Sync {
     }
 
     /// Finishes a bound poll that has returned `polled`. Only one with nothing but successes needs none.
-    fn interpret(&self, _: &[raw::CompletionCell], polled: i32) -> Result<usize> {
+    fn interpret(&self, _: &[CompletionCell], polled: i32) -> Result<usize> {
         Ok(polled as usize)
     }
 }
@@ -130,8 +130,9 @@ pub(crate) trait CompletionQueue: Any + Send + Sync {
 /// Takes lists of one kind of request.
 pub(crate) trait Post<Request> {
     /// # Safety
-    /// As [`crate::QueuePair::post_send_raw`], and every request is within the queue's limits.
-    unsafe fn post(&self, first: &Request) -> Result<(), Stopped>;
+    /// As [`crate::QueuePair::post_send_raw`], and every request is within the queue's limits. An
+    /// embedded device also takes a list that is [approved](crate::QueuePair::post_approved_sends).
+    unsafe fn post(&self, first: *const Request) -> Result<(), Stopped>;
 }
 
 /// Once it is dropped, the device no longer touches the memory of its requests.

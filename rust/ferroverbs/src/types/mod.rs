@@ -19,6 +19,7 @@ pub(crate) mod raw;
 mod refusal;
 mod resource_id;
 pub mod settings;
+mod shared;
 pub(crate) mod transition;
 
 pub(crate) use address::*;
@@ -35,3 +36,4 @@ pub use opcode::*;
 pub use queue_pair::*;
 pub use refusal::*;
 pub use resource_id::*;
+pub use shared::*;

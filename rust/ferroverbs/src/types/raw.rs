@@ -2,11 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::ptr::{NonNull, null};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::ptr::null;
 
-use super::{Opcode, Refusal, RemoteAddress, SendFlags, Status};
+use super::{Opcode, Refusal, RemoteAddress, SendFlags};
 
 /// One contiguous piece of local memory (`ibv_sge`).
 #[derive(Clone, Copy, Debug, Default)]
@@ -151,60 +149,6 @@ pub struct ReceiveRequest {
     pub element_count: u32,
 }
 
-/// A request that may be followed by others.
-pub(crate) trait Linked: Copy {
-    fn next(&self) -> *const Self;
-
-    fn link(&mut self, next: *const Self, elements: *const Element);
-
-    fn element_array(&self) -> (*const Element, usize);
-
-    fn alone(mut self) -> Self {
-        self.link(null(), self.element_array().0);
-        self
-    }
-
-    /// # Safety
-    /// The request's element pointer and count are valid.
-    #[inline]
-    unsafe fn elements(&self) -> &[Element] {
-        match self.element_array() {
-            (_, 0) => &[],
-            // SAFETY: the caller's promise.
-            (first, count) => unsafe { std::slice::from_raw_parts(first, count) },
-        }
-    }
-
-    /// This request and those that follow it.
-    ///
-    /// # Safety
-    /// Every request of the list is valid for as long as `self` is borrowed.
-    #[inline]
-    unsafe fn list(&self) -> impl Iterator<Item = &Self> {
-        // SAFETY: the caller's promise.
-        std::iter::successors(Some(self), |request| unsafe { request.next().as_ref() })
-    }
-}
-
-macro_rules! linked {
-    ($($request:ty),+) => {$(
-        impl Linked for $request {
-            fn next(&self) -> *const Self {
-                self.next
-            }
-
-            fn link(&mut self, next: *const Self, elements: *const Element) {
-                (self.next, self.elements) = (next, elements);
-            }
-
-            fn element_array(&self) -> (*const Element, usize) {
-                (self.elements, self.element_count as usize)
-            }
-        }
-    )+};
-}
-linked!(SendRequest, ReceiveRequest);
-
 /// The outcome of one request (`ibv_wc`).
 ///
 /// After a failure on an adapter, only `id`, `status`, `vendor_error` and `queue_pair` are valid.
@@ -213,7 +157,7 @@ linked!(SendRequest, ReceiveRequest);
 pub struct Completion {
     /// The request's id.
     pub id: u64,
-    /// A [`Status::code`].
+    /// A [`Status::code`](crate::Status::code).
     pub status: u32,
     /// A [`CompletionOpcode::code`](crate::CompletionOpcode::code).
     pub opcode: u32,
@@ -237,71 +181,6 @@ pub struct Completion {
     pub service_level: u8,
     /// The path bits of a datagram's destination.
     pub path_bits: u8,
-}
-
-/// A place for a [`Completion`] that other threads may use meanwhile.
-#[doc(hidden)]
-#[repr(C)]
-pub struct CompletionCell(AtomicU64, [AtomicU32; 10]);
-
-impl CompletionCell {
-    #[inline]
-    pub(crate) fn of(completions: &mut [Completion]) -> &[Self] {
-        // SAFETY: the layouts are the same, and the borrow is exclusive. The padding is only ever written.
-        unsafe { &*(std::ptr::from_mut(completions) as *const [Self]) }
-    }
-
-    #[inline(always)]
-    pub(crate) fn set(&self, it: &Completion) {
-        let datagram = [
-            it.partition_index,
-            it.source_lid,
-            u16::from_ne_bytes([it.service_level, it.path_bits]),
-            0,
-        ];
-        let [ids, levels] = zerocopy::transmute!(datagram);
-        let words = [
-            it.status,
-            it.opcode,
-            it.vendor_error,
-            it.byte_len,
-            it.immediate,
-            it.queue_pair,
-            it.source_queue_pair,
-            it.flags,
-            ids,
-            levels,
-        ];
-        self.0.store(it.id, Relaxed);
-        self.1.iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_success(&self) -> bool {
-        self.1[0].load(Relaxed) == Status::Success.code()
-    }
-
-    /// After a failure only four fields are valid, and drivers leave an earlier completion's in the
-    /// others. The opcode stays, since some get that right.
-    #[cfg(feature = "hardware")]
-    pub(crate) fn clear_invalid_fields(&self) {
-        let [_, _, _, byte_len, immediate, _, rest @ ..] = &self.1;
-        [byte_len, immediate].into_iter().chain(rest).for_each(|it| it.store(0, Relaxed));
-    }
-}
-
-/// Where `request` is in a list that others may change.
-///
-/// # Safety
-/// The list stays valid.
-#[cold]
-pub(crate) unsafe fn position<R: Linked>(first: *const R, request: *const R) -> Option<usize> {
-    let next = |it: &NonNull<R>| {
-        // SAFETY: the caller's promise. Either kind of request has its link in the second word.
-        NonNull::new(unsafe { it.cast::<AtomicPtr<R>>().add(1).as_ref() }.load(Relaxed))
-    };
-    std::iter::successors(NonNull::new(first.cast_mut()), next)
-        .position(|it| it.as_ptr().cast_const() == request)
 }
 
 /// Where and why a list stopped. The requests before `index` were posted; the others were not.

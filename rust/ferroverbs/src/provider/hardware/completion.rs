@@ -15,7 +15,7 @@ use super::{Descriptor, Native, check, destroyed, nothing_yet, released};
 use crate::os::Lease;
 use crate::provider;
 use crate::provider::bound::{BoundCompletionQueue, PollFunction};
-use crate::types::{Error, Notify, ResourceId, Result, raw};
+use crate::types::{CompletionCell, Error, Notify, ResourceId, Result};
 
 pub(super) struct Channel {
     native: Native<sys::ibv_comp_channel>,
@@ -123,7 +123,7 @@ impl CompletionQueue {
     /// Intel's driver ends a poll at each entry that flushes an empty queue, whatever lies behind that.
     #[cold]
     #[inline(never)]
-    fn poll_past_flushes(&self, into: &[raw::CompletionCell]) -> Result<usize> {
+    fn poll_past_flushes(&self, into: &[CompletionCell]) -> Result<usize> {
         const ATTEMPTS: usize = 64;
         self.was_just_armed.store(false, Ordering::Relaxed);
         let mut polls = (0..ATTEMPTS).map(|_| provider::CompletionQueue::poll(self, into));
@@ -139,7 +139,7 @@ impl provider::CompletionQueue for CompletionQueue {
         unsafe { (*self.native.get()).cqe as u32 }
     }
 
-    fn poll(&self, into: &[raw::CompletionCell]) -> Result<usize> {
+    fn poll(&self, into: &[CompletionCell]) -> Result<usize> {
         // SAFETY: the queue exists.
         self.interpret(into, self.bound().map_or(-1, |bound| unsafe { bound.poll(into) }))
     }
@@ -154,7 +154,7 @@ impl provider::CompletionQueue for CompletionQueue {
         Some(BoundCompletionQueue { address: self.native.get() as usize, poll })
     }
 
-    fn interpret(&self, into: &[raw::CompletionCell], polled: i32) -> Result<usize> {
+    fn interpret(&self, into: &[CompletionCell], polled: i32) -> Result<usize> {
         match polled {
             0 if self.tag.overflowed.load(Ordering::Relaxed) => {
                 Err(Error::overflow(self.capacity()))
@@ -162,7 +162,7 @@ impl provider::CompletionQueue for CompletionQueue {
             0 if self.was_just_armed.load(Ordering::Relaxed) => self.poll_past_flushes(into),
             polled @ 0.. => {
                 let failed = into.iter().take(polled as usize).filter(|it| !it.is_success());
-                failed.for_each(raw::CompletionCell::clear_invalid_fields);
+                failed.for_each(CompletionCell::clear_invalid_fields);
                 Ok(polled as usize)
             }
             // The number is the driver's own, and need not be an error number.
@@ -201,7 +201,7 @@ mod tests {
 
     use super::*;
     use crate::provider::hardware::blank;
-    use crate::types::Status;
+    use crate::types::{Status, raw};
 
     /// A driver that writes no more than the manual page promises.
     unsafe extern "C" fn flush_one(_: *mut sys::ibv_cq, _: i32, into: *mut sys::ibv_wc) -> i32 {
@@ -227,7 +227,7 @@ mod tests {
         });
         let mut polled = [raw::Completion { byte_len: 8, flags: u32::MAX, ..Default::default() }];
         assert_eq!(
-            provider::CompletionQueue::poll(&*queue, raw::CompletionCell::of(&mut polled)).unwrap(),
+            provider::CompletionQueue::poll(&*queue, CompletionCell::of(&mut polled)).unwrap(),
             1
         );
         assert_eq!((polled[0].id, polled[0].byte_len, polled[0].flags), (7, 0, 0));

@@ -187,10 +187,10 @@ pub(super) struct SharedQueue {
 }
 
 impl Post<raw::ReceiveRequest> for SharedQueue {
-    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
+    unsafe fn post(&self, first: *const raw::ReceiveRequest) -> Result<(), Stopped> {
         // SAFETY: the caller promises a valid list, which has the C layout and is only read.
         unsafe {
-            post_receives(self.vendor, first, |list, refused| {
+            post_receives(self.vendor, &*first, |list, refused| {
                 sys::ibv_post_srq_recv(self.native.get(), list, refused)
             })
         }

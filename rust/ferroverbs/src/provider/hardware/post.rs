@@ -10,8 +10,8 @@ use super::queue_pair::QueuePair;
 use super::vendor::Vendor;
 use crate::provider::mapped::{any_mapped_file, append_inline, inline_span};
 use crate::provider::{Post, QueuePair as _};
-use crate::types::raw::{self, Element, Linked, Stopped, position};
-use crate::types::{Opcode, QueuePairState, Refusal, SendFlags};
+use crate::types::raw::{self, Element, Stopped};
+use crate::types::{Linked, Opcode, QueuePairState, Refusal, SendFlags, addresses};
 
 /// Where an empty list points, since several drivers read its first element all the same.
 static NOTHING: Element = Element { address: 0, length: 0, key: 0 };
@@ -33,10 +33,11 @@ pub(super) fn stopped(errno: c_int, refused: Option<usize>) -> Stopped {
 
 impl Post<raw::SendRequest> for QueuePair {
     #[inline(always)]
-    unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+    unsafe fn post(&self, first: *const raw::SendRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::ReadyToSend)?;
         // SAFETY: the caller's promise.
         unsafe {
+            let first = &*first;
             let has_empty = first.list().any(|it| it.element_count == 0);
             match has_empty || any_mapped_file() || self.vendor == Vendor::Chelsio {
                 true => self.post_with_care(first),
@@ -58,7 +59,10 @@ impl QueuePair {
                 sys::ibv_post_send(self.native.get(), first.cast_mut().cast(), &mut refused);
             match errno == 0 && refused.is_null() {
                 true => Ok(()),
-                false => self.interpret(errno, position(first, refused.cast())),
+                false => self.interpret(
+                    errno,
+                    addresses(first).position(|it| it == refused.cast_const().cast()),
+                ),
             }
         }
     }
@@ -155,11 +159,11 @@ unsafe fn would_lose_flags(write: &raw::SendRequest) -> bool {
 
 impl Post<raw::ReceiveRequest> for QueuePair {
     #[inline]
-    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
+    unsafe fn post(&self, first: *const raw::ReceiveRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::Init)?;
         // SAFETY: as for sends.
         let posted = unsafe {
-            post_receives(self.vendor, first, |list, refused| {
+            post_receives(self.vendor, &*first, |list, refused| {
                 sys::ibv_post_recv(self.native.get(), list, refused)
             })
         };
@@ -178,7 +182,9 @@ unsafe fn post_list(
     match post(list.cast_mut().cast(), &mut refused) {
         0 if refused.is_null() => Ok(()),
         // SAFETY: the caller's promise.
-        errno => Err(unsafe { stopped(errno, position(list, refused.cast())) }),
+        errno => Err(unsafe {
+            stopped(errno, addresses(list).position(|it| it == refused.cast_const().cast()))
+        }),
     }
 }
 

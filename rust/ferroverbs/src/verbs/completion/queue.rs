@@ -10,8 +10,7 @@ use super::in_flight::{Directory, Tables};
 use super::{Completion, CompletionChannel};
 use crate::provider;
 use crate::provider::bound::BoundCompletionQueue;
-use crate::types::raw::CompletionCell;
-use crate::types::{Notify, ResourceId, Result, at_most, raw};
+use crate::types::{CompletionCell, Notify, ResourceId, Result, at_most, raw};
 use crate::verbs::Context;
 
 /// The most completions that one [`CompletionQueue::poll`] takes.

@@ -4,9 +4,9 @@
 #![allow(unsafe_code)]
 
 use crate::provider::{self, Post};
-use crate::types::raw::{self, Linked, Stopped};
+use crate::types::raw::{self, Stopped};
 use crate::types::{
-    Capabilities, DeviceAttributes, Opcode, QueueLimits, QueuePairType, Refusal, SendFlags,
+    Capabilities, DeviceAttributes, Linked, Opcode, QueueLimits, QueuePairType, Refusal, SendFlags,
 };
 
 /// What one queue pair takes.
@@ -15,6 +15,7 @@ pub(super) struct Admission {
     pub(super) limits: QueueLimits,
     /// Whether a request can complete before an earlier read, which would get its slices back too soon.
     pub(super) passes_reads: bool,
+    pub(super) is_embedded: bool,
     /// By opcode: one more than the most elements, or zero if the opcode is unsupported.
     element_bounds: [u32; Opcode::ALL.len()],
 }
@@ -41,7 +42,8 @@ impl Admission {
                 element_bounds[opcode.code() as usize] = most.min(limits.send_elements) + 1;
             }
         }
-        Self { kind, limits, passes_reads: queue_pair.passes_reads(), element_bounds }
+        let is_embedded = device.capabilities.contains(Capabilities::EMBEDDED);
+        Self { kind, limits, is_embedded, passes_reads: queue_pair.passes_reads(), element_bounds }
     }
 
     /// # Safety

@@ -1,39 +1,22 @@
 //! Posts lists that other threads may change meanwhile, as a binding's prepared calls are.
 //!
 //! No reference ever covers such a list. It is copied, and the copy is checked and posted; or, once it
-//! has been approved, its address goes straight to an adapter's driver.
+//! has been approved, its address goes straight to the device.
 #![allow(unsafe_code)]
-
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
 use super::QueuePair;
 use crate::provider::bound::{BoundQueuePair, PostFunction};
-use crate::types::raw::{self, Element, Linked, Stopped};
-use crate::types::{QueuePairType, Refusal, SendFlags};
+use crate::provider::{self, Post};
+use crate::types::raw::{self, Element, Stopped};
+use crate::types::{
+    Linked, QueuePairType, Refusal, SendFlags, addresses, load_all_flags, load_atomic_target,
+};
 use crate::verbs::{AddressHandle, SharedReceiveQueue};
 
 /// Lists up to this long are copied to the stack.
 const SHORT_LIST: usize = 32;
-
-/// # Safety
-/// `from` is an aligned `T`, of which any bits are valid.
-#[inline(always)]
-unsafe fn append<T, A: smallvec::Array<Item = T>>(to: &mut SmallVec<A>, from: *const T) {
-    to.reserve(1);
-    // SAFETY: the caller's promise, and the place that was just reserved is filled whole.
-    unsafe {
-        let place = to.as_mut_ptr().add(to.len()).cast::<u64>();
-        for word in 0..size_of::<T>() / 8 {
-            place
-                .add(word)
-                .write(AtomicU64::from_ptr(from.cast::<u64>().add(word).cast_mut()).load(Relaxed));
-        }
-        to.set_len(to.len() + 1);
-    }
-}
 
 /// Copies a list up to the first request that `check` refuses, and posts the copy. Returns its length.
 ///
@@ -41,8 +24,8 @@ unsafe fn append<T, A: smallvec::Array<Item = T>>(to: &mut SmallVec<A>, from: *c
 /// As [`QueuePair::post_shared_sends`].
 #[inline(always)]
 unsafe fn post_copy<R: Linked>(
-    mut next: *const R,
-    mut check: impl FnMut(&mut R, &[Element]) -> Result<(), Refusal>,
+    list: *const R,
+    mut check: impl FnMut(*const R, &mut R, &[Element]) -> Result<(), Refusal>,
     post: impl FnOnce(&R) -> Result<(), Stopped>,
 ) -> Result<usize, Stopped> {
     let mut requests = SmallVec::<[R; SHORT_LIST]>::new();
@@ -50,24 +33,20 @@ unsafe fn post_copy<R: Linked>(
     let mut stopped = Ok(());
     // SAFETY: the caller's promise. The copies are linked only to each other and to copied elements.
     unsafe {
-        while !next.is_null() {
-            let (index, first) = (requests.len(), elements.len());
-            append(&mut requests, next);
-            let request = &mut requests[index];
-            let (own, count) = request.element_array();
-            (0..count).for_each(|at| append(&mut elements, own.add(at)));
-            next = request.next();
-            if let Err(reason) = check(request, &elements[first..]) {
+        for (index, original) in addresses(list).enumerate() {
+            let (mut request, first) = (R::load(original), elements.len());
+            request.load_elements().for_each(|element| elements.push(element));
+            if let Err(reason) = check(original, &mut request, &elements[first..]) {
                 stopped = Err(Stopped { index, reason });
-                requests.truncate(index);
                 break;
             }
+            requests.push(request);
         }
         let (count, first, mut own) = (requests.len(), requests.as_mut_ptr(), elements.as_ptr());
         for index in 0..count {
             let next = if index + 1 < count { first.add(index + 1) } else { std::ptr::null_mut() };
             (*first.add(index)).link(next, own);
-            own = own.add((*first.add(index)).element_array().1);
+            own = own.add((*first.add(index)).head().element_count as usize);
         }
         if count > 0 { post(&*first).and(stopped) } else { stopped }.map(|()| count)
     }
@@ -92,8 +71,9 @@ impl QueuePair {
     ) -> Result<usize, Stopped> {
         let (mut ranges, mut destinations) = (None, Vec::new());
         let mut is_approved = self.admission.kind == QueuePairType::Reliable;
-        let check = |request: &mut raw::SendRequest, elements: &[Element]| {
-            request.flags = request.reserved[1] as u32;
+        let check = |original, request: &mut raw::SendRequest, elements: &[Element]| {
+            // SAFETY: the caller's promise.
+            request.flags = unsafe { load_all_flags(original) };
             if request.flags & SendFlags::INLINE.bits() != 0 {
                 // Held until the post has ended, so that no region is deregistered in between.
                 let ranges = ranges.get_or_insert_with(|| self.domain.ranges());
@@ -103,7 +83,10 @@ impl QueuePair {
             }
             if self.admission.kind == QueuePairType::Datagram {
                 // SAFETY: the request is initialised throughout, and any bits are a pointer.
-                let handle = unsafe { &mut request.target.datagram.address_handle };
+                let handle = unsafe {
+                    request.target.atomic = load_atomic_target(original);
+                    &mut request.target.datagram.address_handle
+                };
                 let destination = resolve(*handle as u64).ok_or(Refusal::AddressHandleClosed)?;
                 if *destination.domain() != self.domain {
                     return Err(Refusal::ForeignDomain);
@@ -116,7 +99,7 @@ impl QueuePair {
         };
         // SAFETY: the caller's promise, and `check` sees to what that leaves out.
         let count = unsafe { post_copy(list, check, |copy| self.post_send_raw(copy)) }?;
-        Ok(if is_approved && self.bound.is_some() { count } else { 0 })
+        Ok(if is_approved && self.can_approve() { count } else { 0 })
     }
 
     /// Posts a copy of a list, and returns how many requests are approved for
@@ -131,22 +114,22 @@ impl QueuePair {
         list: *const raw::ReceiveRequest,
     ) -> Result<usize, Stopped> {
         let mut is_approved = true;
-        let check = |_: &mut _, elements: &[Element]| {
+        let check = |_, _: &mut _, elements: &[Element]| {
             is_approved &= !elements.is_empty() && elements.iter().all(|it| it.length > 0);
             Ok(())
         };
         // SAFETY: the caller's promise.
         let count = unsafe { post_copy(list, check, |copy| self.post_receive_raw(copy)) }?;
-        Ok(if is_approved && self.bound.is_some() { count } else { 0 })
+        Ok(if is_approved && self.can_approve() { count } else { 0 })
     }
 
-    /// Gives the driver a list as it is. Returns `None`, and posts nothing, unless the queue pair is known
-    /// to be ready. A request stays approved until its opcode changes, a flag changes that is not `FENCE`,
+    /// Gives the device a list as it is. Returns `None`, and posts nothing, if an adapter's queue pair is not
+    /// known to be ready. A request stays approved until its opcode changes, a flag changes that is not `FENCE`,
     /// `SIGNALED` or `SOLICITED`, or a receive's element becomes empty.
     ///
     /// # Safety
     /// As [`post_shared_sends`](Self::post_shared_sends), and this queue pair has approved each request. If
-    /// such a change races the call, the driver has to judge the request.
+    /// such a change races the call, the device has to judge the request.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn post_approved_sends(
@@ -169,17 +152,29 @@ impl QueuePair {
         unsafe { self.post_approved(list, |bound| bound.post_receive) }
     }
 
+    #[inline]
+    fn can_approve(&self) -> bool {
+        self.bound.is_some() || self.admission.is_embedded
+    }
+
     #[inline(always)]
     unsafe fn post_approved<R: Linked>(
         &self,
         list: *const R,
         function: fn(&BoundQueuePair) -> PostFunction<R>,
-    ) -> Option<Result<(), Stopped>> {
-        let bound = self.bound.as_ref().filter(|bound| bound.is_ready())?;
+    ) -> Option<Result<(), Stopped>>
+    where
+        dyn provider::QueuePair: Post<R>,
+    {
+        let Some(bound) = &self.bound else {
+            // SAFETY: the caller's promise, and no other device would have approved it.
+            return Some(unsafe { self.provider.post(list) });
+        };
+        bound.is_ready().then_some(())?;
         // SAFETY: the caller's promise.
         Some(unsafe {
             bound.post(function(bound), list).or_else(|(errno, refused)| {
-                self.provider.interpret(errno, raw::position(list, refused))
+                self.provider.interpret(errno, addresses(list).position(|it| it == refused))
             })
         })
     }
@@ -194,6 +189,6 @@ impl SharedReceiveQueue {
         list: *const raw::ReceiveRequest,
     ) -> Result<(), Stopped> {
         // SAFETY: the caller's promise.
-        unsafe { post_copy(list, |_, _| Ok(()), |copy| self.post_receive_raw(copy)) }.map(drop)
+        unsafe { post_copy(list, |_, _, _| Ok(()), |copy| self.post_receive_raw(copy)) }.map(drop)
     }
 }

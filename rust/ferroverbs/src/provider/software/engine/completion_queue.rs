@@ -12,7 +12,9 @@ use super::yield_policy::YieldPolicy;
 use super::{Medium, QueuePair};
 use crate::os::{Lock, Reactor};
 use crate::provider;
-use crate::types::{AsyncEventKind, AsyncEvents, Error, Notify, ResourceId, Result, Status, raw};
+use crate::types::{
+    AsyncEventKind, AsyncEvents, CompletionCell, Error, Notify, ResourceId, Result, Status, raw,
+};
 
 /// How many polls pass between looks for parked connections, when none is active and when some are.
 const LOOK_WHEN_IDLE: u32 = 64;
@@ -248,7 +250,7 @@ impl provider::CompletionQueue for Handle {
         self.0.capacity
     }
 
-    fn poll(&self, into: &[raw::CompletionCell]) -> Result<usize> {
+    fn poll(&self, into: &[CompletionCell]) -> Result<usize> {
         let queue = &*self.0;
         let mut buffer = PollBuffer { queue, into, filled: 0 };
         // A backlog goes first, or a fast sender would keep every completion from going straight here.

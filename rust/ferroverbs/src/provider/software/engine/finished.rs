@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::completion_queue::CompletionQueue;
 use super::faults::Faults;
 use super::slots::Slots;
-use crate::types::{CompletionFlags, raw};
+use crate::types::{CompletionCell, CompletionFlags, raw};
 
 /// Which work queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Outcome {
 /// A poller's array, and how much of it is filled.
 pub(super) struct PollBuffer<'a> {
     pub(super) queue: &'a CompletionQueue,
-    pub(super) into: &'a [raw::CompletionCell],
+    pub(super) into: &'a [CompletionCell],
     pub(super) filled: usize,
 }
 

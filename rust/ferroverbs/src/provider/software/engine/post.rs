@@ -7,27 +7,30 @@ use super::queue_pair::{Handle, State};
 use super::{Issued, SimpleRequest, WorkQueues};
 use crate::provider::Post;
 use crate::provider::mapped::inline_span;
-use crate::types::raw::{self, Linked, Stopped};
-use crate::types::{Access, Opcode, QueuePairState, Refusal, SendFlags, Status};
+use crate::types::raw::{self, Stopped};
+use crate::types::{Access, Linked, Opcode, QueuePairState, Refusal, SendFlags, Status, addresses};
 
 const TOO_EARLY: Stopped = Stopped { index: 0, reason: Refusal::WrongState };
 
 impl Post<raw::SendRequest> for Handle {
-    unsafe fn post(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
+    unsafe fn post(&self, first: *const raw::SendRequest) -> Result<(), Stopped> {
         use QueuePairState::*;
         let state = &mut *self.queue_pair.lock();
         if matches!(state.queues.state, Reset | Init | ReadyToReceive) {
             return Err(TOO_EARLY);
-        } else if !first.next.is_null()
-            && let (ReadyToSend, Some(link)) = (state.queues.state, &mut state.link)
-        {
-            // SAFETY: the caller's promise.
-            link.begin_list(unsafe { first.list() }.count());
         }
         // SAFETY: the caller's promise.
-        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
+        let count = unsafe { addresses(first) }.count();
+        if count > 1
+            && let (ReadyToSend, Some(link)) = (state.queues.state, &mut state.link)
+        {
+            link.begin_list(count);
+        }
+        // SAFETY: the caller's promise.
+        let posted = unsafe { addresses(first) }.enumerate().try_for_each(|(index, request)| {
             // SAFETY: the caller's promise.
-            unsafe { state.take_send(request) }.map_err(|reason| Stopped { index, reason })
+            unsafe { state.take_send(&Linked::load(request)) }
+                .map_err(|reason| Stopped { index, reason })
         });
         if state.queues.state == Error {
             state.queues.flush();
@@ -83,11 +86,9 @@ impl State {
         };
         let flags = SendFlags::from_bits_retain(posted.flags);
         // SAFETY: the caller's promise.
-        let (&[element], (remote, _)) = (unsafe { (posted.elements(), posted.remote(opcode)) })
-        else {
-            return None;
-        };
-        if opcode.fetches() || !sends.would_issue_next(flags) {
+        let (element, (remote, _)) =
+            unsafe { (posted.load_elements().next()?, posted.remote(opcode)) };
+        if posted.element_count > 1 || opcode.fetches() || !sends.would_issue_next(flags) {
             return None;
         }
         let payload = match flags.contains(SendFlags::INLINE) {
@@ -117,19 +118,19 @@ impl State {
 }
 
 impl Post<raw::ReceiveRequest> for Handle {
-    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
+    unsafe fn post(&self, first: *const raw::ReceiveRequest) -> Result<(), Stopped> {
         let state = &mut *self.queue_pair.lock();
         let queues = &mut state.queues;
         if queues.state == QueuePairState::Reset {
             return Err(TOO_EARLY);
         }
         // SAFETY: the caller's promise.
-        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
+        let posted = unsafe { addresses(first) }.enumerate().try_for_each(|(index, request)| {
             if !queues.finished.slots(Origin::Receives).take() {
                 return Err(Stopped { index, reason: Refusal::QueueFull });
             }
             // SAFETY: the caller's promise.
-            queues.receives.push(request.id, unsafe { request.elements() });
+            unsafe { queues.receives.push(request) };
             Ok(())
         });
         if queues.state == QueuePairState::Error {

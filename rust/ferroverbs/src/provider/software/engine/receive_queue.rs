@@ -1,4 +1,5 @@
 //! The receive queue: posted buffers, and the one that is being filled.
+#![allow(unsafe_code)]
 
 use std::sync::{Arc, Weak};
 
@@ -6,8 +7,8 @@ use super::QueuePair;
 use super::finished::{Origin, Outcome};
 use super::shared_queue::SharedQueue;
 use crate::os::Fifo;
-use crate::types::raw::Element;
-use crate::types::{CompletionOpcode, Status};
+use crate::types::raw::{self, Element};
+use crate::types::{CompletionOpcode, Linked, Status};
 
 #[derive(Default)]
 pub(super) struct Receive {
@@ -18,20 +19,29 @@ pub(super) struct Receive {
 }
 
 impl Receive {
-    #[inline]
-    pub(super) fn set(&mut self, id: u64, elements: &[Element]) {
-        self.id = id;
-        if let [only] = *elements {
-            self.only = Some(only);
-        } else {
-            self.only = None;
-            elements.clone_into(&mut self.list);
+    /// # Safety
+    /// As [`Linked::load`].
+    #[inline(always)]
+    pub(super) unsafe fn load(&mut self, posted: *const raw::ReceiveRequest) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let posted = Linked::load(posted);
+            self.set(posted.id, posted.load_elements());
+        }
+    }
+
+    #[inline(always)]
+    fn set(&mut self, id: u64, mut elements: impl ExactSizeIterator<Item = Element>) {
+        (self.id, self.only) = (id, (elements.len() == 1).then(|| elements.next()).flatten());
+        if self.only.is_none() {
+            self.list.clear();
+            self.list.extend(elements);
         }
     }
 
     #[inline]
     pub(super) fn copy_to(&self, other: &mut Self) {
-        other.set(self.id, self.elements());
+        other.set(self.id, self.elements().iter().copied());
     }
 
     #[inline]
@@ -59,9 +69,12 @@ impl ReceiveQueue {
         self.shared.is_some()
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, id: u64, elements: &[Element]) {
-        self.posted.push().set(id, elements);
+    /// # Safety
+    /// As [`Linked::load`].
+    #[inline(always)]
+    pub(super) unsafe fn push(&mut self, posted: *const raw::ReceiveRequest) {
+        // SAFETY: the caller's promise.
+        unsafe { self.posted.push().load(posted) }
     }
 
     /// Makes sure that a receive is being filled, if any is posted. If none is, the link is driven

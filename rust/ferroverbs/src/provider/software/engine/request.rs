@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::{Keys, Violation};
 use crate::os::Span;
 use crate::provider::mapped::append_inline;
-use crate::types::raw::{self, Element, Linked};
-use crate::types::{Access, Opcode, RemoteAddress, SendFlags, Status};
+use crate::types::raw::{self, Element};
+use crate::types::{Access, Linked, Opcode, RemoteAddress, SendFlags, Status};
 
 /// The engine's own copy of a posted request.
 pub(crate) struct Request {
@@ -61,30 +61,22 @@ impl Request {
     ) {
         (self.immediate, self.moved, self.injected_status) = (posted.immediate, 0, injected_status);
         // SAFETY: the caller's promise.
-        let elements = unsafe {
+        unsafe {
             (self.remote, self.operands) = posted.remote(self.opcode);
-            posted.elements()
-        };
-        self.elements.clear();
-        let is_inline = self.flags.contains(SendFlags::INLINE);
-        // SAFETY: the caller promises that an inline request's elements can be read.
-        if is_inline && unsafe { self.take_inline(elements) } {
-            self.len = self.inline.len();
-        } else {
-            // Inline data that could not be read fails again, in its turn.
-            self.flags.remove(SendFlags::INLINE);
-            elements.iter().for_each(|element| self.elements.push(*element));
-            self.len = self.elements.iter().map(|element| element.length as usize).sum();
+            self.elements.clear();
+            posted.load_elements().for_each(|element| self.elements.push(element));
         }
-    }
-
-    /// # Safety
-    /// The elements can be read.
-    #[inline]
-    unsafe fn take_inline(&mut self, elements: &[Element]) -> bool {
-        self.inline.clear();
-        // SAFETY: the caller's promise.
-        elements.iter().all(|element| unsafe { append_inline(element, &mut self.inline) }.is_ok())
+        self.len = self.elements.iter().map(|element| element.length as usize).sum();
+        if self.flags.contains(SendFlags::INLINE) {
+            self.inline.clear();
+            // SAFETY: the caller promises that an inline request's elements can be read.
+            let take = |element| unsafe { append_inline(element, &mut self.inline) }.is_ok();
+            match self.elements.iter().all(take) {
+                true => self.elements.clear(),
+                // Inline data that could not be read fails again, in its turn.
+                false => self.flags.remove(SendFlags::INLINE),
+            }
+        }
     }
 
     /// Its bytes, if they were copied while it was posted.

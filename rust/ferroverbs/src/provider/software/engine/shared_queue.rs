@@ -8,9 +8,10 @@ use super::QueuePair;
 use super::receive_queue::Receive;
 use crate::os::{Fifo, Lock};
 use crate::provider::{self, Post};
-use crate::types::raw::{self, Linked, Stopped};
+use crate::types::raw::{self, Stopped};
 use crate::types::{
     AsyncEventKind, AsyncEvents, Refusal, ResourceId, Result, SharedReceiveQueueAttributes,
+    addresses,
 };
 
 pub(super) struct SharedQueue {
@@ -54,15 +55,15 @@ impl SharedQueue {
 }
 
 impl Post<raw::ReceiveRequest> for Arc<SharedQueue> {
-    unsafe fn post(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
+    unsafe fn post(&self, first: *const raw::ReceiveRequest) -> Result<(), Stopped> {
         let mut state = self.state.lock();
         // SAFETY: the caller promises a valid list.
-        let posted = unsafe { first.list() }.enumerate().try_for_each(|(index, request)| {
+        let posted = unsafe { addresses(first) }.enumerate().try_for_each(|(index, request)| {
             if state.posted.len() >= state.attributes.depth as usize {
                 return Err(Stopped { index, reason: Refusal::QueueFull });
             }
             // SAFETY: as above.
-            state.posted.push().set(request.id, unsafe { request.elements() });
+            unsafe { state.posted.push().load(request) };
             Ok(())
         });
         let starved: Vec<_> =

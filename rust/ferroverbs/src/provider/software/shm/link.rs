@@ -331,7 +331,8 @@ impl Link for ShmLink {
         let mut buffer = [0; size_of::<Offer>()];
         for _ in 0..MOST_MESSAGES {
             match self.incoming.receive(&mut buffer) {
-                Received::Nothing => break,
+                // Whatever follows a doorbell keeps the socket ready, and usually nothing does.
+                Received::Nothing | Received::Message(&[_], None) => break,
                 Received::End => {
                     self.watch = None;
                     break;
