@@ -23,11 +23,13 @@
 //! Children keep their parents alive, so resources may be dropped in any order. A request owns its
 //! [`Slice`]s until they come back, which is why posting needs no `unsafe`; [`raw`] is the layer below.
 
-// Each of these imports only from those after it: cm, verbs, provider, types, os.
+// Imports point one way: cm, verbs, provider, types, os.
+#[macro_use]
+mod types;
+
 pub mod cm;
 mod os;
 mod provider;
-mod types;
 mod verbs;
 
 pub use provider::registry::device_names;

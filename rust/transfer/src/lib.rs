@@ -18,7 +18,7 @@
 //! [`Request`], which owns its [`Buffer`] until it has finished. A worker does its work inside the
 //! calls that wait, test or probe, unless it has a progress thread.
 
-// Each of these imports only from those after it: handles, waiting, engine, link, protocol, types.
+// Imports point one way: handles, waiting, engine, link, protocol, types.
 #[macro_use]
 mod types;
 

@@ -1,6 +1,5 @@
 //! Event channels.
 
-use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,8 +52,4 @@ impl AsFd for EventChannel {
     }
 }
 
-impl fmt::Debug for EventChannel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("EventChannel").field(&self.as_fd()).finish()
-    }
-}
+debug_by!(EventChannel: as_fd);

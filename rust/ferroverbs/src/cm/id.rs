@@ -137,6 +137,7 @@ impl ConnectionId {
     }
 
     fn new_connector(&self, attachment: &Attachment, family: Family) -> Result<Box<dyn Connector>> {
+        family.device().map(Context::open).transpose()?;
         let connector = family.connector(&(Arc::clone(&self.reporter) as _))?;
         attachment.type_of_service.map(|value| connector.set_type_of_service(value)).transpose()?;
         Ok(connector)

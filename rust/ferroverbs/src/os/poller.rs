@@ -40,7 +40,7 @@ impl Poller {
         Ok(Arc::new(Self { epoll, next_token: AtomicU64::new(0), callbacks: Mutex::default() }))
     }
 
-    /// Has `dispatch` call `callback` while `source` is readable. The result ends that, and the lease.
+    /// Has `dispatch` call `callback` while `source` is readable, until the result is dropped.
     pub(crate) fn watch(
         self: &Arc<Self>,
         source: Arc<dyn AsFd + Send + Sync>,

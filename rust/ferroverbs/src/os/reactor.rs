@@ -146,7 +146,7 @@ impl Reactor {
         Some(key)
     }
 
-    /// Lets a spinning thread run the callbacks that are ready, as the reactor may have no core.
+    /// Lets a spinning thread serve the links that are ready, as the reactor may have no core.
     pub(crate) fn help(&self) {
         self.poller.dispatch(Dispatcher::Helper, Some(Duration::ZERO));
     }

@@ -199,7 +199,7 @@ impl<'a> Span<'a> {
         }
     }
 
-    /// It takes the spans in pieces, or they could not stay in registers where it is not called.
+    /// It takes fields and not spans, so that its callers need not put those on the stack.
     #[cold]
     fn copy_through_kernel(
         to: *mut u8,

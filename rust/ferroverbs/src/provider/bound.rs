@@ -4,16 +4,18 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::ptr::null;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::types::raw::{self};
-use crate::types::{CompletionCell, QueuePairState};
+use crate::types::{CompletionCell, Linked, QueuePairState, addresses};
+
+/// In place of a queue pair's state: its connection has ended. It is past every state, and final.
+pub(super) const ENDED: u32 = u32::MAX;
 
 /// As `ibv_post_send` and `ibv_post_recv`.
-pub(crate) type PostFunction<R> =
-    unsafe extern "C" fn(*mut c_void, *const R, *mut *const R) -> c_int;
+pub(crate) type PostFunction<R> = unsafe extern "C" fn(*mut c_void, *mut R, *mut *mut R) -> c_int;
 pub(crate) type PollFunction =
     unsafe extern "C" fn(*mut c_void, c_int, *const CompletionCell) -> c_int;
 
@@ -28,25 +30,41 @@ pub(crate) struct BoundQueuePair {
 
 impl BoundQueuePair {
     #[inline(always)]
-    pub(crate) fn is_ready(&self) -> bool {
-        self.state.load(Relaxed) == QueuePairState::ReadyToSend.code()
+    pub(crate) fn has_reached(&self, state: QueuePairState) -> bool {
+        (state.code()..ENDED).contains(&self.state.load(Relaxed))
     }
 
-    /// Unless all went well, gives what the driver returned, and the request that it named.
-    ///
     /// # Safety
-    /// The queue pair exists, `function` is its own, and the list is one that a driver may be given.
+    /// As `post_list`, the queue pair exists, and `function` is its own.
     #[inline(always)]
-    pub(crate) unsafe fn post<R>(
+    pub(crate) unsafe fn post<R: Linked>(
         &self,
         function: PostFunction<R>,
         list: *const R,
-    ) -> Result<(), (c_int, *const R)> {
-        let mut refused = null();
+    ) -> Result<(), PostError> {
         // SAFETY: the caller's promise.
-        let errno = unsafe { function(self.address as _, list, &mut refused) };
-        if errno == 0 && refused.is_null() { Ok(()) } else { Err((errno, refused)) }
+        unsafe { post_list(list, |list, refused| function(self.address as _, list, refused)) }
     }
+}
+
+/// What a driver has returned, and the position of the request that it named as `bad_wr`, if any.
+pub(crate) type PostError = (c_int, Option<usize>);
+
+/// # Safety
+/// The list is one that a driver may be given, and `post` is a verb that takes its kind.
+#[inline(always)]
+pub(super) unsafe fn post_list<R: Linked, C>(
+    list: *const R,
+    post: impl Fn(*mut C, *mut *mut C) -> c_int,
+) -> Result<(), PostError> {
+    let mut refused = null_mut();
+    let errno = post(list.cast_mut().cast(), &mut refused);
+    if errno == 0 && refused.is_null() {
+        return Ok(());
+    }
+    // SAFETY: the caller's promise.
+    let position = || unsafe { addresses(list) }.position(|it| it == refused.cast()).unwrap_or(0);
+    Err((errno, (!refused.is_null()).then(position)))
 }
 
 /// It is valid for as long as its completion queue.

@@ -121,7 +121,7 @@ pub(crate) trait CompletionQueue: Any + Send + Sync {
         None
     }
 
-    /// Finishes a bound poll that has returned `polled`. Only one with nothing but successes needs none.
+    /// Handles a bound poll that was empty, has failed, or has taken a failed completion.
     fn interpret(&self, _: &[CompletionCell], polled: i32) -> Result<usize> {
         Ok(polled as usize)
     }
@@ -155,7 +155,7 @@ pub(crate) trait QueuePair:
         None
     }
 
-    /// What a bound post means that has returned `errno`, and named the request at `refused`, if any.
+    /// Turns a bound post's errno and the position of its `bad_wr` into a result.
     fn interpret(&self, _errno: i32, _refused: Option<usize>) -> Result<(), Stopped> {
         Ok(())
     }

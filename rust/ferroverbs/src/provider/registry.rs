@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 #[cfg(feature = "hardware")]
-use super::software::{self, shm, shm::Shm, tcp, tcp::Tcp};
-use super::{Connector, Device, Reporter, hardware};
+use super::hardware;
+use super::software::{self, shm, tcp};
+use super::{Connector, Device, Reporter};
 use crate::types::{Error, ErrorKind, Result, is_local, not_served};
 
 /// The device for this host, where no adapter serves.
@@ -65,6 +66,11 @@ impl Family {
         }
     }
 
+    /// Its device, if it has just one.
+    pub(crate) fn device(self) -> Option<&'static str> {
+        [shm::NAME, tcp::NAME].into_iter().find(|name| Self::of(name) == self)
+    }
+
     /// Where an id listens when it binds `address`.
     pub(crate) fn for_binding(named: Option<&str>, address: SocketAddr) -> Result<Vec<Self>> {
         if !is_local("bind", address)? {
@@ -95,8 +101,8 @@ impl Family {
         Ok(match self {
             #[cfg(feature = "hardware")]
             Self::Hardware => Box::new(hardware::Connector::new(reporter)?),
-            Self::Shm => Box::new(software::Connector::<Shm>::new(reporter)?),
-            Self::Tcp => Box::new(software::Connector::<Tcp>::new(reporter)?),
+            Self::Shm => Box::new(software::Connector::<shm::Shm>::new(reporter)?),
+            Self::Tcp => Box::new(software::Connector::<tcp::Tcp>::new(reporter)?),
         })
     }
 

@@ -133,8 +133,4 @@ impl AsFd for AsyncEvents {
     }
 }
 
-impl fmt::Debug for AsyncEvents {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AsyncEvents").finish_non_exhaustive()
-    }
-}
+debug_by!(AsyncEvents);

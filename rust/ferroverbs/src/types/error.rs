@@ -28,14 +28,14 @@ c_enum! {
         Overflow = 9,
         /// The time allowed ran out.
         TimedOut = 10,
-/// The resource was closed by this side.
-Closed = 11,
-/// The request was cancelled.
-Cancelled = 12,
-/// A message was longer than its receive.
-Truncated = 13,
-/// The space for buffered sends has no room.
-NoSpace = 14,
+        /// The resource was closed by this side.
+        Closed = 11,
+        /// The request was cancelled.
+        Cancelled = 12,
+        /// A message was longer than its receive.
+        Truncated = 13,
+        /// The space for buffered sends has no room.
+        NoSpace = 14,
     }
 }
 

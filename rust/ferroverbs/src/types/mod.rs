@@ -1,7 +1,7 @@
 //! Plain data: opcodes, statuses, attributes, events, the C layouts, errors and settings.
 
 #[macro_use]
-mod c_enum;
+mod macros;
 
 mod address;
 mod address_vector;

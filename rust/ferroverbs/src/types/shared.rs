@@ -144,7 +144,7 @@ impl Linked for SendRequest {
     }
 }
 
-/// It covers the other kinds of target too.
+/// Loads the largest member of `target`, and so all of them.
 ///
 /// # Safety
 /// The request is valid, and so much of its target is initialised.

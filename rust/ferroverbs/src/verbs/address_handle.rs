@@ -1,7 +1,6 @@
 //! Address handles.
 
 use std::ffi::c_void;
-use std::fmt;
 use std::sync::Arc;
 
 use super::{Context, ProtectionDomain};
@@ -42,11 +41,7 @@ impl AddressHandle {
     }
 }
 
-impl fmt::Debug for AddressHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AddressHandle").field(&self.as_raw()).finish()
-    }
-}
+debug_by!(AddressHandle: as_raw);
 
 pub(super) fn check_path(path: &AddressVector, verb: &'static str, context: Context) -> Result<()> {
     at_most(verb, "the service level", path.service_level.into(), 15)?;

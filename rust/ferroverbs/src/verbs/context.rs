@@ -1,6 +1,5 @@
 //! Finding and opening devices.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 
@@ -118,7 +117,7 @@ impl Context {
         self.0.device.events()
     }
 
-    /// For bindings: as `async_events`, which keeps a thread for an adapter's for good. This does not.
+    /// As `async_events`, but keeps the background thread running only while the result lives.
     #[doc(hidden)]
     pub fn watch_events(&self) -> Result<EventWatch> {
         Ok(EventWatch { events: self.0.device.events(), _lease: self.0.device.watch_events()? })
@@ -157,8 +156,4 @@ impl PartialEq for Context {
 
 impl Eq for Context {}
 
-impl fmt::Debug for Context {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Context").field(&self.name()).finish()
-    }
-}
+debug_by!(Context: name);

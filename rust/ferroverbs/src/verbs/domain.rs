@@ -1,7 +1,6 @@
 //! Protection domains.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -86,7 +85,7 @@ impl ProtectionDomain {
     pub(super) fn set_listed(&self, region: &MemoryRegion, is_listed: bool) {
         let range = (region.address(), region.address() + region.size() as u64, region.local_key());
         let ranges = &mut self.0.ranges.write().0;
-        // The key for the whole address space promises nothing about any address.
+        // The region of the whole address space does not prove that an address is mapped.
         if is_listed && range.0 > 0 {
             ranges.insert(range)
         } else {
@@ -107,8 +106,4 @@ impl PartialEq for ProtectionDomain {
 
 impl Eq for ProtectionDomain {}
 
-impl fmt::Debug for ProtectionDomain {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ProtectionDomain").field(&self.context().name()).finish()
-    }
-}
+debug_by!(ProtectionDomain: context);

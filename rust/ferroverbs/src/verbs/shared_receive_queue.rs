@@ -1,7 +1,6 @@
 //! One receive queue for many queue pairs.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::ptr::null;
 use std::sync::Arc;
 
@@ -135,8 +134,4 @@ impl SharedReceiveQueue {
     }
 }
 
-impl fmt::Debug for SharedReceiveQueue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedReceiveQueue").field("id", &self.id()).finish_non_exhaustive()
-    }
-}
+debug_by!(SharedReceiveQueue: id);

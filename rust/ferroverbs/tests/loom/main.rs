@@ -2,9 +2,6 @@
 
 #[path = "../../src/provider/software/shm/doorbell.rs"]
 mod doorbell;
-#[allow(dead_code, reason = "the model needs only a part of it")]
-#[path = "../../src/provider/software/engine/driver.rs"]
-mod driver;
 mod frames;
 mod os;
 mod parking;
@@ -13,6 +10,9 @@ mod parking;
 mod ring;
 #[path = "../../src/provider/software/engine/rounds.rs"]
 mod rounds;
+#[allow(dead_code, reason = "the model needs only a part of it")]
+#[path = "../../src/provider/software/engine/scheduler.rs"]
+mod scheduler;
 mod segment;
 
 mod sync {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use loom::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::doorbell::{ACKNOWLEDGEMENTS, Doorbell, FRAMES};
-use crate::driver::{Connection, Driver, Event, List};
 use crate::rounds::{Clock, Rounds};
+use crate::scheduler::{Connection, Event, List, Scheduler};
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ struct World {
     doorbell: Doorbell,
     is_rung: AtomicBool,
     was_driven: AtomicBool,
-    state: Mutex<(Driver, Queues)>,
+    state: Mutex<(Scheduler, Queues)>,
     takeover: Rounds<(), Timer>,
 }
 
@@ -98,7 +98,7 @@ impl World {
             doorbell: Doorbell::default(),
             is_rung: AtomicBool::new(false),
             was_driven: AtomicBool::new(false),
-            state: Mutex::new((Driver::NEW, Queues::default())),
+            state: Mutex::new((Scheduler::NEW, Queues::default())),
             takeover: Rounds::new(Timer::default()),
         };
         world.handle(&mut world.state.lock(), Event::Traffic);
@@ -107,8 +107,8 @@ impl World {
         world
     }
 
-    fn handle(&self, (driver, queues): &mut (Driver, Queues), event: Event) {
-        driver.handle(event, &mut Link(self, queues));
+    fn handle(&self, (scheduler, queues): &mut (Scheduler, Queues), event: Event) {
+        scheduler.handle(event, &mut Link(self, queues));
     }
 
     fn publish(&self, frames: u32) {
@@ -180,8 +180,8 @@ fn check(polls: u32, threads: [fn(&World); 2], has_takeover: bool) {
         threads[1](&world);
         racing.join().unwrap();
         while world.answer_link() || (has_takeover && world.answer_alarm()) {}
-        let (driver, queues) = &*world.state.lock();
-        assert!(driver.is_parked(), "nobody drives it");
+        let (scheduler, queues) = &*world.state.lock();
+        assert!(scheduler.is_parked(), "nobody drives it");
         assert_eq!(queues.consumed, world.published.load(Relaxed), "a frame is stranded");
     });
 }

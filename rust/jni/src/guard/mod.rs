@@ -49,7 +49,8 @@ static REGISTRY: Mutex<Registry> =
 static RECENT: [AtomicPtr<HazardRecord>; 256] = [const { AtomicPtr::new(null_mut()) }; 256];
 
 thread_local! {
-    // Two, because the first must outlast the destructors of others.
+    // `OWN` has no destructor, so it can be used while the thread exits. `GIVE_BACK` frees the
+    // record.
     static OWN: Cell<Option<&'static HazardRecord>> = const { Cell::new(None) };
     static GIVE_BACK: GiveBack = const { GiveBack };
 }

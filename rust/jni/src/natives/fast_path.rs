@@ -94,7 +94,7 @@ unsafe fn post(kind: i32, queue: i64, list: i64) -> i32 {
     }
 }
 
-/// Gives the driver a list as it is, or else posts it as one of this `kind`, which finds what is amiss.
+/// Gives the device a list as it is, or else posts it as one of this `kind`, which finds what is amiss.
 ///
 /// # Safety
 /// As `post`, and the list is approved.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ferroverbs::MemoryRegion;
 
-use super::{Engine, PeerSlot};
+use super::{Engine, PeerState};
 use crate::link::Phase;
 use crate::protocol::{Entry, Identity, News, Topic};
 use crate::types::{Buffer, Error, ErrorKind, Result};
@@ -52,12 +52,12 @@ impl Engine {
     pub(crate) fn begin_close(&mut self, peer: &Identity, timeout: Option<Duration>) {
         self.protocol.discard_from(peer.key);
         let (index, deadline) = (peer.key.index(), self.deadline(timeout));
-        match &mut self.slots[index] {
-            slot if slot.peer().is_none_or(|own| own.key != peer.key) => {}
-            PeerSlot::Linked(link) if link.is_closing() => {
+        match &mut self.peers[index] {
+            state if state.peer().is_none_or(|own| own.key != peer.key) => {}
+            PeerState::Linked(link) if link.is_closing() => {
                 link.deadline = link.deadline.min(deadline)
             }
-            PeerSlot::Linked(link) if link.phase == Phase::Open => {
+            PeerState::Linked(link) if link.phase == Phase::Open => {
                 (link.phase, link.deadline) = (Phase::Closing, deadline);
                 self.protocol.sessions.list(peer.key);
             }
@@ -70,7 +70,7 @@ impl Engine {
     /// Takes no more, and closes every link as `begin_close` does.
     pub(crate) fn begin_closing_all(&mut self, timeout: Option<Duration>) {
         self.take_no_more(Error::new(ErrorKind::Closed, "transfer", "the worker is closed"));
-        for peer in Vec::from_iter(self.slots.iter().filter_map(PeerSlot::peer).cloned()) {
+        for peer in Vec::from_iter(self.peers.iter().filter_map(PeerState::peer).cloned()) {
             self.begin_close(&peer, timeout);
         }
         self.fail_rest_if_closed();
@@ -92,7 +92,7 @@ impl Engine {
     /// Ends every link and request at once.
     pub(crate) fn shut_down(&mut self, cause: &Error) {
         self.take_no_more(cause.clone());
-        (0..self.slots.len()).for_each(|index| self.end_link(index, cause.clone()));
+        (0..self.peers.len()).for_each(|index| self.end_link(index, cause.clone()));
         self.fail_rest_if_closed();
     }
 
@@ -147,7 +147,7 @@ impl Engine {
     pub(super) fn end_failed_links(&mut self) {
         let failed = std::mem::take(&mut self.failed);
         for &index in &failed {
-            if let PeerSlot::Linked(link) = &self.slots[index]
+            if let PeerState::Linked(link) = &self.peers[index]
                 && link.failure.is_some()
             {
                 // It may be disconnected already.
@@ -160,7 +160,7 @@ impl Engine {
         }
         self.drain_completions();
         for index in failed {
-            if let PeerSlot::Linked(link) = &self.slots[index]
+            if let PeerState::Linked(link) = &self.peers[index]
                 && let Some(cause) = link.failure.clone()
             {
                 self.end_link(index, cause);
@@ -176,16 +176,16 @@ impl Engine {
     #[cold]
     pub(super) fn end_link(&mut self, index: usize, cause: Error) {
         let (peer, was_closing, doubtful) =
-            match std::mem::replace(&mut self.slots[index], PeerSlot::Free) {
-                PeerSlot::Linked(link) => {
+            match std::mem::replace(&mut self.peers[index], PeerState::Free) {
+                PeerState::Linked(link) => {
                     let doubtful = link.doubtful_packets(&mut self.protocol);
                     let ending = (Arc::clone(&link.peer), link.is_closing(), doubtful);
                     link.end(&mut self.resources);
                     self.resources.staging.wake(&mut self.protocol);
                     ending
                 }
-                PeerSlot::Calling(call) => (call.peer, false, 0),
-                PeerSlot::Free => return,
+                PeerState::Calling(call) => (call.peer, false, 0),
+                PeerState::Free => return,
             };
         tracing::debug!("{cause}");
         self.connections.count -= 1;

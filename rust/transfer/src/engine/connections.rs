@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
 use ferroverbs::{Access, MemoryRegion};
 
-use super::{Engine, PeerSlot};
+use super::{Engine, PeerState};
 use crate::link::{Connection, Endpoint, Phase};
 use crate::protocol::{Entry, Identity, Kind, News, Owner, PeerKey, Topic};
 use crate::types::wire::{self, Hello};
@@ -22,12 +22,12 @@ pub(crate) struct Connections {
     listeners: Vec<ConnectionId>,
     /// The peers that have connected, and that `accept` has not given out.
     newcomers: VecDeque<Arc<Identity>>,
-    /// How many slots are taken.
+    /// How many indices are taken.
     pub(super) count: usize,
     last_serial: u64,
     /// A byte that peers read to learn whether this side is alive. Soft-iWARP garbles an empty read.
     pulse: Option<MemoryRegion>,
-    /// Where a closing link's last read puts the peer's.
+    /// Where the byte goes that a closing link reads last.
     sink: Option<MemoryRegion>,
     next_pulse: Instant,
     /// When the next link that is connecting or closing must be looked at.
@@ -106,22 +106,22 @@ impl Engine {
         Ok(bound)
     }
 
-    /// Finds a free slot, and leaves it free.
+    /// Finds a free index, and leaves it free.
     fn new_peer(&mut self, address: SocketAddr) -> Result<Arc<Identity>> {
-        let free = self.slots.iter().position(|slot| matches!(slot, PeerSlot::Free));
-        let (index, most) = (free.unwrap_or(self.slots.len()), self.resources.limits.max_peers);
+        let free = self.peers.iter().position(|state| matches!(state, PeerState::Free));
+        let (index, most) = (free.unwrap_or(self.peers.len()), self.resources.limits.max_peers);
         if index == most {
             let error = refusal(address, format_args!("this worker has its {most} peers already"));
             return Err(error.with_remedy("Raise its maximum of peers, or close some"));
         } else if free.is_none() {
-            self.slots.push(PeerSlot::Free);
+            self.peers.push(PeerState::Free);
         }
         self.connections.last_serial += 1;
         Ok(Arc::new(Identity::new(PeerKey::new(self.connections.last_serial, index), address)))
     }
 
-    fn slot(&mut self, index: usize, slot: PeerSlot) {
-        self.slots[index] = slot;
+    fn set_state(&mut self, index: usize, state: PeerState) {
+        self.peers[index] = state;
         self.connections.count += 1;
         self.connections.watch_clock();
     }
@@ -135,14 +135,14 @@ impl Engine {
         let (id, peer) = (self.id_for_connecting(address)?, self.new_peer(address)?);
         id.resolve_address(None, address, self.resources.limits.timeout)?;
         let call = Call { id: Some(id), peer: Arc::clone(&peer), deadline: self.deadline(timeout) };
-        self.slot(peer.key.index(), PeerSlot::Calling(call));
+        self.set_state(peer.key.index(), PeerState::Calling(call));
         Ok(peer)
     }
 
     /// A link has had its peer's first packet.
     #[cold]
     pub(super) fn welcome(&mut self, index: usize) {
-        let PeerSlot::Linked(link) = &self.slots[index] else { return };
+        let PeerState::Linked(link) = &self.peers[index] else { return };
         link.peer.opened.get_or_init(|| ());
         self.protocol.requests.news.push(News::All(Topic::Connected(link.peer.key)));
         if let (Some(session), false) = (self.protocol.sessions.list(link.peer.key), link.is_caller)
@@ -184,12 +184,12 @@ impl Engine {
         if now >= self.connections.next_pulse {
             self.connections.next_pulse =
                 now + self.resources.limits.timeout.max(GREETING_INTERVAL);
-            (0..self.slots.len()).for_each(|index| self.take_pulse(index));
+            (0..self.peers.len()).for_each(|index| self.take_pulse(index));
         }
         if self.connections.next_look.take_if(|next| *next <= now).is_some() {
             // The answer may have come in time, while nobody drove the worker.
             self.drain_completions();
-            (0..self.slots.len()).for_each(|index| busy |= self.check_deadline(index, now));
+            (0..self.peers.len()).for_each(|index| busy |= self.check_deadline(index, now));
         }
         self.connections.is_changing = self.connections.next_look.is_some();
         busy
@@ -199,7 +199,7 @@ impl Engine {
     /// peer's next frame has none. A peer's device answers this, whether its worker is driven or not.
     fn take_pulse(&mut self, index: usize) {
         // One at a time: a second would tell no more.
-        if let PeerSlot::Linked(link) = &mut self.slots[index]
+        if let PeerState::Linked(link) = &mut self.peers[index]
             && link.phase == Phase::Open
             && !self.protocol.requests.table.contains_key(link.pulse.1)
         {
@@ -218,9 +218,9 @@ impl Engine {
 
     /// Returns whether its time was up.
     fn check_deadline(&mut self, index: usize, now: Instant) -> bool {
-        let (peer, deadline, verb) = match &mut self.slots[index] {
-            PeerSlot::Calling(call) => (&call.peer, call.deadline, "connect"),
-            PeerSlot::Linked(link) if link.phase != Phase::Open => {
+        let (peer, deadline, verb) = match &mut self.peers[index] {
+            PeerState::Calling(call) => (&call.peer, call.deadline, "connect"),
+            PeerState::Linked(link) if link.phase != Phase::Open => {
                 if link.phase == Phase::Greeting
                     && link.is_caller
                     && now >= link.next_greeting
@@ -242,8 +242,8 @@ impl Engine {
         let error = Error::new(ErrorKind::TimedOut, verb, detail).with_remedy(
             "A worker answers only while it waits, tests or probes, or has a progress thread",
         );
-        match self.slots[index] {
-            PeerSlot::Linked(_) => self.fail_link(index, error),
+        match self.peers[index] {
+            PeerState::Linked(_) => self.fail_link(index, error),
             _ => self.end_link(index, error),
         }
         true
@@ -255,12 +255,12 @@ impl Engine {
                 .admit(id, &event)
                 .unwrap_or_else(|cause| tracing::warn!("a client was refused: {cause}"));
         }
-        let is_its = |slot: &PeerSlot| match slot {
-            PeerSlot::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
-            PeerSlot::Linked(link) => link.id.id() == event.id(),
-            PeerSlot::Free => false,
+        let is_its = |state: &PeerState| match state {
+            PeerState::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
+            PeerState::Linked(link) => link.id.id() == event.id(),
+            PeerState::Free => false,
         };
-        let Some(index) = self.slots.iter().position(is_its) else { return };
+        let Some(index) = self.peers.iter().position(is_its) else { return };
         if let Err(cause) = self.advance(index, &event) {
             self.end_link(index, cause);
         }
@@ -269,7 +269,7 @@ impl Engine {
     fn admit(&mut self, id: ConnectionId, request: &Event) -> Result<()> {
         self.protocol.check_source(None)?;
         let address = request.peer_address().expect("a request has a source");
-        // A peer that has just left may still have its slot.
+        // A peer that has just left may still have its index.
         if self.connections.count == self.resources.limits.max_peers {
             self.drain_completions();
             self.flush(false);
@@ -314,7 +314,7 @@ impl Engine {
         // The client's greeting may overtake the event that says that the connection is up.
         (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
         self.protocol.open(&link.peer, &hello);
-        self.slot(link.peer.key.index(), PeerSlot::Linked(link));
+        self.set_state(link.peer.key.index(), PeerState::Linked(link));
         Ok(())
     }
 
@@ -335,12 +335,12 @@ impl Engine {
 
     fn advance(&mut self, index: usize, event: &Event) -> Result<()> {
         let timeout = self.resources.limits.timeout;
-        match (event.kind(), &mut self.slots[index]) {
-            (EventKind::AddressResolved, PeerSlot::Calling(Call { id: Some(id), .. })) => {
+        match (event.kind(), &mut self.peers[index]) {
+            (EventKind::AddressResolved, PeerState::Calling(Call { id: Some(id), .. })) => {
                 id.resolve_route(timeout)
             }
-            (EventKind::RouteResolved, PeerSlot::Calling(_)) => self.connect(index),
-            (EventKind::Established, PeerSlot::Linked(link)) if link.is_caller => {
+            (EventKind::RouteResolved, PeerState::Calling(_)) => self.connect(index),
+            (EventKind::Established, PeerState::Linked(link)) if link.is_caller => {
                 let hello = Hello::from_bytes(event.private_data())
                     .map_err(|why| refusal(link.peer.address, why))?;
                 (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
@@ -351,8 +351,8 @@ impl Engine {
             }
             (EventKind::Established | EventKind::AddressChange, _) => Ok(()),
             // What arrived before is still to be read, and the flush behind it then ends the link.
-            (EventKind::Disconnected, PeerSlot::Linked(_)) => Ok(()),
-            (EventKind::Rejected, PeerSlot::Linked(link)) => {
+            (EventKind::Disconnected, PeerState::Linked(_)) => Ok(()),
+            (EventKind::Rejected, PeerState::Linked(link)) => {
                 let why = wire::read_rejection(event.private_data());
                 Err(why.map_or_else(|| event.to_error(), |why| refusal(link.peer.address, why)))
             }
@@ -361,7 +361,7 @@ impl Engine {
     }
 
     fn connect(&mut self, index: usize) -> Result<()> {
-        let PeerSlot::Calling(call) = &mut self.slots[index] else { return Ok(()) };
+        let PeerState::Calling(call) = &mut self.peers[index] else { return Ok(()) };
         let (Some(id), peer, deadline) = (call.id.take(), Arc::clone(&call.peer), call.deadline)
         else {
             return Ok(());
@@ -369,7 +369,7 @@ impl Engine {
         let link =
             Box::new(Connection::new(self.new_queues(&id, &peer)?, id, peer, true, deadline));
         link.id.connect(&self.parameters()?)?;
-        self.slots[index] = PeerSlot::Linked(link);
+        self.peers[index] = PeerState::Linked(link);
         Ok(())
     }
 }

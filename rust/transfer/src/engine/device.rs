@@ -22,7 +22,7 @@ const FIRST_QUEUE_ON_ADAPTER: u64 = 4096;
 pub(crate) struct Device {
     pub(super) domain: ProtectionDomain,
     pub(crate) channel: CompletionChannel,
-    /// Each with the number of slots that it and those before it serve.
+    /// Each with the number of peers that it and those before it serve.
     pub(super) queues: Vec<(CompletionQueue, usize)>,
     whereabouts: Option<String>,
     _address_space: Option<MemoryRegion>,
@@ -59,26 +59,26 @@ impl Device {
         self.queues.iter().try_for_each(|(queue, _)| queue.arm(Notify::Next))
     }
 
-    /// Makes the completion queue for a slot, unless that exists, and returns its place.
-    pub(super) fn queue_for(&mut self, slot: usize, max_peers: usize) -> Result<usize> {
+    /// Makes the completion queue for a peer's index, unless that exists, and returns its place.
+    pub(super) fn queue_for(&mut self, index: usize, max_peers: usize) -> Result<usize> {
         let device = self.domain.context();
         loop {
-            if let Some(place) = self.queues.iter().position(|(_, slots)| slot < *slots) {
+            if let Some(place) = self.queues.iter().position(|(_, peers)| index < *peers) {
                 return Ok(place);
             }
-            let served = self.queues.last().map_or(0, |(_, slots)| *slots);
+            let served = self.queues.last().map_or(0, |(_, peers)| *peers);
             let step = match device.supports(Capabilities::EMBEDDED) {
                 true => u64::MAX,
                 false => (FIRST_QUEUE_ON_ADAPTER << self.queues.len().min(32)) - 1,
             };
             let room = step.min(device.attributes().max_completions.into()) as u32;
             // The completions of a link that has just ended may still be there beside its successor's.
-            let slots =
+            let peers =
                 (room / MOST_COMPLETIONS).saturating_sub(1).clamp(1, (max_peers - served) as u32);
-            let options = CompletionQueueOptions::new((slots + 1) * MOST_COMPLETIONS);
+            let options = CompletionQueueOptions::new((peers + 1) * MOST_COMPLETIONS);
             let queue = device.create_completion_queue(options.with_channel(&self.channel))?;
             queue.never_yield();
-            self.queues.push((queue, served + slots as usize));
+            self.queues.push((queue, served + peers as usize));
         }
     }
 }

@@ -28,13 +28,13 @@ const BATCH: usize = 64;
 const POLLS_PER_EVENT_CHECK: u32 = 64;
 
 /// The place of a peer that is connected, or about to be.
-enum PeerSlot {
+enum PeerState {
     Free,
     Calling(connections::Call),
     Linked(Box<Connection>),
 }
 
-impl PeerSlot {
+impl PeerState {
     fn peer(&self) -> Option<&Arc<Identity>> {
         match self {
             Self::Free => None,
@@ -46,7 +46,7 @@ impl PeerSlot {
 
 pub(crate) struct Engine {
     // Declared first, so that the queue pairs go before the requests' buffers do.
-    slots: Vec<PeerSlot>,
+    peers: Vec<PeerState>,
     pub(crate) protocol: Protocol,
     pub(crate) resources: Resources,
     pub(crate) batching: Batching,
@@ -56,7 +56,7 @@ pub(crate) struct Engine {
     /// The epoll instance that watches the device's channel.
     descriptor: Arc<OwnedFd>,
     batch: Box<[raw::Completion; BATCH]>,
-    /// The slots whose links are about to end.
+    /// The indices of the peers whose links are about to end.
     failed: Vec<usize>,
     losses: Losses,
     polls: u32,
@@ -73,7 +73,7 @@ impl Engine {
         let (device, resources) = Device::new(domain, options, &descriptor)?;
         let is_named = options.domain.is_some() || settings::device().is_some();
         Ok(Self {
-            slots: Vec::new(),
+            peers: Vec::new(),
             protocol: Protocol::new(resources.limits.bounds),
             resources,
             batching: Batching::default(),
@@ -116,8 +116,8 @@ impl Engine {
     #[inline]
     pub(crate) fn holds(&self, topic: Topic) -> bool {
         let (protocol, requests) = (&self.protocol, &self.protocol.requests);
-        let slot = |peer: PeerKey| {
-            self.slots.get(peer.index()).and_then(PeerSlot::peer).filter(|it| it.key == peer)
+        let current = |peer: PeerKey| {
+            self.peers.get(peer.index()).and_then(PeerState::peer).filter(|it| it.key == peer)
         };
         match topic {
             Topic::Request(number) => {
@@ -126,12 +126,12 @@ impl Engine {
             Topic::Claim(number) => protocol.is_claim_settled(MessageKey::from_number(number)),
             Topic::Group(number) => requests.is_group_finished(number),
             Topic::Notice(peer) => {
-                let has_gone = || peer != PeerKey::ANY && slot(peer).is_none();
+                let has_gone = || peer != PeerKey::ANY && current(peer).is_none();
                 protocol.has_notice(peer) || protocol.closed.is_some() || has_gone()
             }
             Topic::Newcomer => self.connections.has_newcomer() || protocol.closed.is_some(),
-            Topic::Connected(peer) => slot(peer).is_none_or(|it| it.opened.get().is_some()),
-            Topic::Ended(peer) => slot(peer).is_none(),
+            Topic::Connected(peer) => current(peer).is_none_or(|it| it.opened.get().is_some()),
+            Topic::Ended(peer) => current(peer).is_none(),
             Topic::Space => requests.space.as_ref().is_none_or(|space| space.messages == 0),
             Topic::Closed => protocol.closed.is_some() && self.connections.count == 0,
         }
@@ -157,7 +157,7 @@ impl Engine {
         };
         for index in 0..count {
             let (completion, work) = (&self.batch[index], WorkId(self.batch[index].id));
-            let Some(PeerSlot::Linked(link)) = self.slots.get_mut(work.link()) else { continue };
+            let Some(PeerState::Linked(link)) = self.peers.get_mut(work.link()) else { continue };
             if link.endpoint.owns(work) {
                 match link.complete(completion, &mut self.protocol, &mut self.resources) {
                     Ok(Arrival::Messages(count)) => self.batching.note_arrivals(count),
@@ -174,7 +174,7 @@ impl Engine {
     pub(crate) fn flush(&mut self, may_hold: bool) {
         loop {
             while let Some(peer) = self.protocol.sessions.next_listed() {
-                if working_link(&mut self.slots, peer)
+                if working_link(&mut self.peers, peer)
                     .is_some_and(|it| !it.is_idle(&mut self.protocol))
                 {
                     self.flush_link(peer, may_hold);
@@ -189,7 +189,7 @@ impl Engine {
 
     #[inline(never)]
     fn flush_link(&mut self, peer: PeerKey, may_hold: bool) {
-        let Some(link) = working_link(&mut self.slots, peer) else { return };
+        let Some(link) = working_link(&mut self.peers, peer) else { return };
         let may_hold =
             may_hold && self.resources.limits.is_embedded && self.batching.expects_more();
         let outcome = link.prepare(&mut self.protocol, &mut self.resources);
@@ -209,7 +209,7 @@ impl Engine {
     #[inline(never)]
     pub(crate) fn release(&mut self) {
         while let Some(peer) = self.batching.held.pop() {
-            if let Some(link) = working_link(&mut self.slots, peer) {
+            if let Some(link) = working_link(&mut self.peers, peer) {
                 link.is_held = false;
                 link.post(&mut self.protocol)
                     .unwrap_or_else(|cause| self.fail_link(peer.index(), cause));
@@ -226,7 +226,7 @@ impl Engine {
 
     #[cold]
     fn fail_link(&mut self, index: usize, cause: Error) {
-        if let PeerSlot::Linked(link) = &mut self.slots[index]
+        if let PeerState::Linked(link) = &mut self.peers[index]
             && link.failure.is_none()
         {
             link.failure = Some(cause);
@@ -238,21 +238,21 @@ impl Engine {
 
 /// The peer's link, unless that has ended or is about to.
 #[inline]
-fn working_link(slots: &mut [PeerSlot], peer: PeerKey) -> Option<&mut Connection> {
-    match slots.get_mut(peer.index())? {
-        PeerSlot::Linked(link) if link.peer.key == peer && link.failure.is_none() => Some(link),
+fn working_link(peers: &mut [PeerState], peer: PeerKey) -> Option<&mut Connection> {
+    match peers.get_mut(peer.index())? {
+        PeerState::Linked(link) if link.peer.key == peer && link.failure.is_none() => Some(link),
         _ => None,
     }
 }
 
 /// The link, if it takes new requests.
 #[inline]
-fn open_link<'a>(slots: &'a mut [PeerSlot], peer: &Identity) -> Result<&'a mut Connection> {
-    match &mut slots[peer.key.index()] {
-        PeerSlot::Linked(link) if link.peer.key == peer.key && link.is_closing() => {
+fn open_link<'a>(peers: &'a mut [PeerState], peer: &Identity) -> Result<&'a mut Connection> {
+    match &mut peers[peer.key.index()] {
+        PeerState::Linked(link) if link.peer.key == peer.key && link.is_closing() => {
             Err(peer.closed())
         }
-        PeerSlot::Linked(link) if link.peer.key == peer.key && link.phase == Phase::Open => {
+        PeerState::Linked(link) if link.peer.key == peer.key && link.phase == Phase::Open => {
             Ok(link)
         }
         _ => Err(peer.ended.get().cloned().unwrap_or_else(|| {

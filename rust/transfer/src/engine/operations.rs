@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferroverbs::RemoteAddress;
 
-use super::{Engine, PeerSlot, open_link, working_link};
+use super::{Engine, PeerState, open_link, working_link};
 use crate::link::{Phase, PostedWindow};
 use crate::protocol::{Arrived, Entry, Identity, Kind, MessageKey, OnMatch, Owner, PeerKey, Queue};
 use crate::types::wire::EAGER;
@@ -130,7 +130,7 @@ impl Engine {
         extra.remote = Some(remote.start.offset(transfer.displacement));
         extra.owes_notice = transfer.remote_id.is_some();
         if transfer.is_one_small_piece(direction, &entry.buffer, remote, limits)
-            && open_link(&mut self.slots, peer)?.try_post_unplanned(
+            && open_link(&mut self.peers, peer)?.try_post_unplanned(
                 request,
                 &mut self.protocol,
                 limits,
@@ -143,7 +143,7 @@ impl Engine {
         let (planner, size) = transfer.plan(direction, &entry.buffer, remote, limits)?;
         (entry.size, entry.remaining, entry.extra().planner) =
             (size, size, Some(Box::new(planner)));
-        open_link(&mut self.slots, peer)?;
+        open_link(&mut self.peers, peer)?;
         self.protocol.enqueue(peer.key, request, Queue::Job);
         Ok(())
     }
@@ -163,7 +163,7 @@ impl Engine {
         if entry.tag == ANY_TAG {
             return Err(invalid("send", "the tag is ANY_TAG, which is only for receiving"));
         }
-        open_link(&mut self.slots, peer)?;
+        open_link(&mut self.peers, peer)?;
         if mode == SendMode::Buffered {
             let unattached = || {
                 Error::new(ErrorKind::NoSpace, "send", "no space is attached for buffered sends")
@@ -202,7 +202,7 @@ impl Engine {
         may_hold: bool,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Option<Sent> {
-        let link = working_link(&mut self.slots, peer.key)
+        let link = working_link(&mut self.peers, peer.key)
             .filter(|link| link.phase == Phase::Open && tag != ANY_TAG)?;
         // After a failure the caller goes the long way, and meets it again.
         self.protocol.try_pack(peer.key, &mut link.endpoint, (tag, len), fill)?.ok()?;
@@ -260,8 +260,8 @@ impl Engine {
     /// A request's oldest window that is posted.
     pub(crate) fn oldest_window_of(&self, request: RequestKey) -> Option<&PostedWindow> {
         let peer = self.protocol.requests.table.get(request)?.peer.as_ref()?;
-        match self.slots.get(peer.key.index())? {
-            PeerSlot::Linked(link) if link.peer.key == peer.key => {
+        match self.peers.get(peer.key.index())? {
+            PeerState::Linked(link) if link.peer.key == peer.key => {
                 link.one_sided.oldest_window_of(request)
             }
             _ => None,

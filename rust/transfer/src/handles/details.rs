@@ -50,9 +50,9 @@ pub struct Details {
     pub report: Option<PeerReport>,
     /// The id of its latest read or write, or zero.
     pub work_id: u64,
-    /// The staging buffer of its oldest window in posted, if that has one.
+    /// The staging buffer of its oldest window in flight, if that has one.
     pub staging_address: Option<u64>,
-    /// Its oldest window in posted.
+    /// Its oldest window in flight.
     pub window: Option<Window>,
     /// For a send or a receive.
     pub message: Option<MessageStatus>,

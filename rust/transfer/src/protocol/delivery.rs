@@ -123,7 +123,7 @@ impl Protocol {
         }
     }
 
-    /// A read or write of a request's has completed, with so many `bytes`. Its remaining ones say so.
+    /// Accounts for the `bytes` that a completed read or write of a request has moved.
     #[inline]
     pub(crate) fn note_moved(&mut self, request: RequestKey, bytes: u64) {
         let entry = &self.requests.table[request];

@@ -10,7 +10,7 @@ use crate::types::wire::LEAST_BUDGET;
 /// A timeout that the clock can add.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Small transfers get small buffers, so that many can be in posted.
+/// Small transfers get small buffers, so that many can be in flight.
 pub(crate) const SMALL: usize = 4096;
 
 /// How to create a [`Worker`](crate::Worker).

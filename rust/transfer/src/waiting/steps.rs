@@ -50,7 +50,7 @@ pub struct Waiter {
     pub token: Option<u64>,
     /// How often it has yielded its core while another thread was the spinner.
     pub yields: u64,
-    /// A virtual thread cannot.
+    /// Whether it may block in native code, which a virtual thread may not.
     pub can_sleep: bool,
 }
 

@@ -98,7 +98,7 @@ impl Waiters {
         !self.followers.is_empty()
     }
 
-    /// Whether any follower is one that cannot sleep, whose like may be waiting for a carrier.
+    /// Whether any follower is a virtual thread, as others may then be waiting for a carrier.
     #[inline]
     pub(super) fn has_virtual_company(&self) -> bool {
         self.unable > 0

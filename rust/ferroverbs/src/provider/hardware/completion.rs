@@ -89,7 +89,7 @@ pub(super) struct CompletionQueue {
     pub(super) native: Native<sys::ibv_cq>,
     tag: Arc<Tag>,
     vendor: Vendor,
-    /// Whether an empty poll is to be doubted, as its caller may be about to sleep.
+    /// Set by arming on Intel's driver, where an empty poll can hide completions.
     was_just_armed: AtomicBool,
     /// The reactor takes the adapter's events about it and its queue pairs.
     pub(super) event_lease: Option<Lease>,

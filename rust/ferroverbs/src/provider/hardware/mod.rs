@@ -42,7 +42,6 @@ impl<T> Native<T> {
             .ok_or_else(|| Error::system(verb, io::Error::last_os_error()))
     }
 
-    #[inline]
     fn get(&self) -> *mut T {
         self.0.as_ptr()
     }

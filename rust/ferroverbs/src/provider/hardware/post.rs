@@ -1,17 +1,18 @@
 //! Posting on an adapter. A list goes to the driver as it is, unless a driver could get it wrong.
 
 use std::ffi::c_int;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use rdma_sys as sys;
 use smallvec::SmallVec;
 
 use super::queue_pair::QueuePair;
 use super::vendor::Vendor;
+use crate::provider::bound::post_list;
 use crate::provider::mapped::{any_mapped_file, append_inline, inline_span};
 use crate::provider::{Post, QueuePair as _};
 use crate::types::raw::{self, Element, Stopped};
-use crate::types::{Linked, Opcode, QueuePairState, Refusal, SendFlags, addresses};
+use crate::types::{Linked, Opcode, QueuePairState, Refusal, SendFlags};
 
 /// Where an empty list points, since several drivers read its first element all the same.
 static NOTHING: Element = Element { address: 0, length: 0, key: 0 };
@@ -32,66 +33,47 @@ pub(super) fn stopped(errno: c_int, refused: Option<usize>) -> Stopped {
 }
 
 impl Post<raw::SendRequest> for QueuePair {
-    #[inline(always)]
     unsafe fn post(&self, first: *const raw::SendRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::ReadyToSend)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's promise. Each copy outlasts the post, which is all that inline data needs.
         unsafe {
-            let first = &*first;
-            let has_empty = first.list().any(|it| it.element_count == 0);
-            match has_empty || any_mapped_file() || self.vendor == Vendor::Chelsio {
-                true => self.post_with_care(first),
-                false => self.post_sends(first),
+            let (first, native) = (&*first, self.native.get());
+            let post = |list| {
+                post_list(list, |list, refused| sys::ibv_post_send(native, list, refused))
+                    .or_else(|(errno, refused)| self.interpret(errno, refused))
+            };
+            let needs_copy = |it: &raw::SendRequest| it.element_count == 0 || inlines_file(it);
+            let is_fused = self.vendor == Vendor::Chelsio && would_lose_flags(first);
+            match is_fused || first.list().any(needs_copy) {
+                true => post_copies(first, self.vendor, is_fused, post),
+                false => post(first),
             }
         }
     }
 }
 
-impl QueuePair {
-    /// # Safety
-    /// As `post`.
-    #[inline(always)]
-    unsafe fn post_sends(&self, first: *const raw::SendRequest) -> Result<(), Stopped> {
-        let mut refused = null_mut();
-        // SAFETY: the caller promises a valid list, which has the C layout and is only read.
-        unsafe {
-            let errno =
-                sys::ibv_post_send(self.native.get(), first.cast_mut().cast(), &mut refused);
-            match errno == 0 && refused.is_null() {
-                true => Ok(()),
-                false => self.interpret(
-                    errno,
-                    addresses(first).position(|it| it == refused.cast_const().cast()),
-                ),
-            }
-        }
+/// # Safety
+/// The list is valid.
+#[cold]
+unsafe fn post_copies(
+    first: &raw::SendRequest,
+    vendor: Vendor,
+    singly: bool,
+    post: impl Fn(*const raw::SendRequest) -> Result<(), Stopped>,
+) -> Result<(), Stopped> {
+    // SAFETY: the caller's promise.
+    let mut copies =
+        SmallVec::<[SendCopy; 2]>::from_iter(unsafe { first.list() }.map(SendCopy::of));
+    let mut next = null();
+    for copy in copies.iter_mut().rev() {
+        // SAFETY: as above.
+        unsafe { copy.mend(vendor) };
+        (copy.request.next, next) = (if singly { null() } else { next }, &raw const copy.request);
     }
-
-    /// # Safety
-    /// As `post`.
-    #[inline(never)]
-    unsafe fn post_with_care(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
-        // SAFETY: the caller's promise. Each copy outlasts the post, which is all that inline data needs.
-        unsafe {
-            let needs_copy = |it: &raw::SendRequest| it.element_count == 0 || inlines_file(it);
-            let is_fused = self.vendor == Vendor::Chelsio && would_lose_flags(first);
-            if !is_fused && !first.list().any(needs_copy) {
-                return self.post_sends(first);
-            }
-            let mut copies = SmallVec::<[SendCopy; 2]>::from_iter(first.list().map(SendCopy::of));
-            let mut next = null();
-            for copy in copies.iter_mut().rev() {
-                copy.mend(self.vendor);
-                (copy.request.next, next) =
-                    (if is_fused { null() } else { next }, &raw const copy.request);
-            }
-            let lists = if is_fused { &copies[..] } else { &copies[..1] };
-            lists.iter().enumerate().try_for_each(|(before, list)| {
-                self.post_sends(&list.request)
-                    .map_err(|it| Stopped { index: before + it.index, ..it })
-            })
-        }
-    }
+    let lists = if singly { &copies[..] } else { &copies[..1] };
+    lists.iter().enumerate().try_for_each(|(before, list)| {
+        post(&list.request).map_err(|it| Stopped { index: before + it.index, ..it })
+    })
 }
 
 /// What a driver gets in place of a request. Once mended, it points into itself and must not move.
@@ -158,7 +140,6 @@ unsafe fn would_lose_flags(write: &raw::SendRequest) -> bool {
 }
 
 impl Post<raw::ReceiveRequest> for QueuePair {
-    #[inline]
     unsafe fn post(&self, first: *const raw::ReceiveRequest) -> Result<(), Stopped> {
         self.require(QueuePairState::Init)?;
         // SAFETY: as for sends.
@@ -171,38 +152,22 @@ impl Post<raw::ReceiveRequest> for QueuePair {
     }
 }
 
-/// # Safety
-/// As `post_receives`.
-#[inline(always)]
-unsafe fn post_list(
-    list: *const raw::ReceiveRequest,
-    post: &impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
-) -> Result<(), Stopped> {
-    let mut refused = null_mut();
-    match post(list.cast_mut().cast(), &mut refused) {
-        0 if refused.is_null() => Ok(()),
-        // SAFETY: the caller's promise.
-        errno => Err(unsafe {
-            stopped(errno, addresses(list).position(|it| it == refused.cast_const().cast()))
-        }),
-    }
-}
-
 /// Leaves out empty elements, which `mlx5` takes for 2 GiB in a shared queue.
 ///
 /// # Safety
 /// The list is valid, and `post` is one of the verbs that post receives.
-#[inline]
 pub(super) unsafe fn post_receives(
     vendor: Vendor,
     first: &raw::ReceiveRequest,
-    post: impl Fn(*mut sys::ibv_recv_wr, &mut *mut sys::ibv_recv_wr) -> c_int,
+    post: impl Fn(*mut sys::ibv_recv_wr, *mut *mut sys::ibv_recv_wr) -> c_int,
 ) -> Result<(), Stopped> {
     let is_filled = |it: &Element| it.length > 0;
     // SAFETY: the caller's promise.
     unsafe {
+        let post =
+            |list| post_list(list, &post).map_err(|(errno, refused)| stopped(errno, refused));
         if first.list().all(|it| it.element_count > 0 && it.elements().iter().all(is_filled)) {
-            return post_list(first, &post);
+            return post(first as *const _);
         }
         first.list().enumerate().try_for_each(|(index, posted)| {
             let filled = posted.elements().iter().copied().filter(is_filled);
@@ -215,7 +180,7 @@ pub(super) unsafe fn post_receives(
                 element_count,
                 ..posted.alone()
             };
-            post_list(&request, &post).map_err(|stop| Stopped { index, ..stop })
+            post(&request).map_err(|stop| Stopped { index, ..stop })
         })
     }
 }

@@ -14,7 +14,7 @@ use super::manager::Id;
 use super::post::stopped;
 use super::vendor::Vendor;
 use super::{Native, blank, check, create, destroyed, mlx5};
-use crate::provider::bound::{BoundQueuePair, PostFunction};
+use crate::provider::bound::{BoundQueuePair, ENDED, PostFunction};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::types::raw::Stopped;
 use crate::types::{
@@ -32,15 +32,12 @@ const SMALLER: &str =
 pub(super) struct Reached(Arc<AtomicU32>);
 
 impl Reached {
-    /// Past every state, and final.
-    const ENDED: u32 = u32::MAX;
-
     pub(super) fn end(&self) {
-        self.0.store(Self::ENDED, Relaxed);
+        self.0.store(ENDED, Relaxed);
     }
 
     fn set(&self, state: u32) {
-        let _ = self.0.fetch_update(Relaxed, Relaxed, |old| (old != Self::ENDED).then_some(state));
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |old| (old != ENDED).then_some(state));
     }
 }
 
@@ -138,9 +135,8 @@ impl QueuePair {
         Ok(Self { native, reached, vendor, limits, id, is_destroyed: false })
     }
 
-    #[inline]
     pub(super) fn require(&self, state: QueuePairState) -> Result<(), Stopped> {
-        match (state.code()..Reached::ENDED).contains(&self.reached.0.load(Relaxed)) {
+        match (state.code()..ENDED).contains(&self.reached.0.load(Relaxed)) {
             true => Ok(()),
             false => self.recheck(state).map_err(|reason| Stopped { index: 0, reason }),
         }
@@ -148,7 +144,7 @@ impl QueuePair {
 
     #[cold]
     fn recheck(&self, needed: QueuePairState) -> Result<(), Refusal> {
-        if self.reached.0.load(Relaxed) == Reached::ENDED {
+        if self.reached.0.load(Relaxed) == ENDED {
             return Err(Refusal::Ended);
         }
         let state = self.state().ok_or(Refusal::Driver)?;
@@ -261,8 +257,8 @@ impl provider::QueuePair for QueuePair {
         })
     }
 
-    /// The software drivers return the result of their doorbell in place of the post's. But a queue pair
-    /// that is not connected will never start what it took.
+    /// rxe and siw can return their doorbell's error after queueing the list. With no `bad_wr` that
+    /// is a success, unless the queue pair is not connected.
     fn interpret(&self, errno: c_int, refused: Option<usize>) -> Result<(), Stopped> {
         match refused.is_none() && errno.abs() != libc::ENOTCONN {
             true => Ok(()),

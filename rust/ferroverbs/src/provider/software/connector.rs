@@ -279,7 +279,7 @@ impl<H: Handshake> provider::Connector for Connector<H> {
 }
 
 impl<H: Handshake> Drop for Connector<H> {
-    /// Rejecting also ends any other role, and neither call can fail.
+    /// `reject` also closes a listening or connecting socket. Neither call can fail.
     fn drop(&mut self) {
         use provider::Connector;
         let _ = self.reject(&[]).and(self.disconnect());

@@ -92,8 +92,8 @@ pub(crate) trait Handshake: Copy + Send + Sync + 'static {
     fn reject(socket: &Self::Socket, request: Self::Request, private_data: &[u8])
     -> io::Result<()>;
 
-    /// Starts to connect, which may settle the local port. After an error the id can try again, but a
-    /// report ends it.
+    /// Starts to connect, which may choose the local port. An outer error leaves the id usable, and
+    /// an inner one ends it with that event.
     fn connect(
         &self,
         socket: &Self::Socket,

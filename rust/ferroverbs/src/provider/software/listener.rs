@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use libc::{EACCES, EMFILE, ENFILE, ENOBUFS, ENOMEM, ENOSPC, EPERM};
 use parking_lot::Mutex;
 
 use super::handshake::Handshake;
@@ -81,18 +82,16 @@ impl<H: Handshake> Drop for Listener<H> {
 impl<H: Handshake> Backlog<H> {
     /// Returns whether there is room for more.
     fn take(self: &Arc<Self>) -> bool {
-        use libc::{EMFILE, ENFILE, ENOBUFS, ENOMEM, ENOSPC};
         if Arc::strong_count(&self.pending) > H::MOST_PENDING && !self.evict_oldest() {
             return false;
         }
         let taken = H::take_client(&self.socket)
             .and_then(|(socket, partial)| self.await_request(Arc::new(socket), partial));
-        // Other errors belong to one client, which is gone.
-        let shortage = taken.err().filter(|it| {
-            matches!(it.raw_os_error(), Some(EMFILE | ENFILE | ENOMEM | ENOBUFS | ENOSPC))
-        });
-        shortage
-            .inspect(|cause| tracing::warn!("{} could not take a client: {cause}", H::DEVICE))
+        // These leave the client in the backlog. Others belong to one that is gone.
+        const LASTING: [i32; 7] = [EMFILE, ENFILE, ENOMEM, ENOBUFS, ENOSPC, EACCES, EPERM];
+        let lasting = taken.err().filter(|it| LASTING.contains(&it.raw_os_error().unwrap_or(0)));
+        lasting
+            .inspect(|it| tracing::warn!("{} could not take a client: {it}", H::DEVICE))
             .is_none()
     }
 

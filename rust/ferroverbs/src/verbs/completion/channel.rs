@@ -1,6 +1,5 @@
 //! Waiting for completions without spinning.
 
-use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -76,8 +75,4 @@ impl AsFd for CompletionChannel {
     }
 }
 
-impl fmt::Debug for CompletionChannel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CompletionChannel").field(&self.as_fd()).finish()
-    }
-}
+debug_by!(CompletionChannel: as_fd);

@@ -50,7 +50,7 @@ impl InFlight {
     }
 }
 
-/// One work queue's requests, which complete in order. It goes to another once that queue is closed.
+/// One work queue's requests, which complete in order. It is reused once that queue is closed.
 #[derive(Default)]
 pub(crate) struct InFlightTable {
     /// The upper bits of its tickets.
@@ -217,5 +217,23 @@ impl SharedTable {
 
     pub(crate) fn take_all(&mut self) -> impl Iterator<Item = InFlight> + use<> {
         std::mem::take(self).slots.into_iter().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_post_under_way_keeps_no_other_queue_pair_from_completing() {
+        let directory = Mutex::new(Directory::default());
+        let [posting, other] = [(); 2].map(|()| directory.lock().open());
+        let polled = raw::Completion { id: other.lock().ticket(0), ..Default::default() };
+        other.lock().hold().id = 7;
+        let (_post, (sender, settled)) = (posting.lock(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            sender.send(Tables::default().settle(&directory, &polled).map(|it| it.id()))
+        });
+        assert_eq!(settled.recv_timeout(std::time::Duration::from_secs(20)), Ok(Some(7)));
     }
 }

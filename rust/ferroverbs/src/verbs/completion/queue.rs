@@ -1,7 +1,6 @@
 //! Completion queues.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -199,8 +198,4 @@ impl CompletionQueue {
     }
 }
 
-impl fmt::Debug for CompletionQueue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CompletionQueue").field("id", &self.id()).finish_non_exhaustive()
-    }
-}
+debug_by!(CompletionQueue: id);

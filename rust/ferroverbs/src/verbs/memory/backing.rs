@@ -26,7 +26,7 @@ pub(super) struct Backing {
 
 enum Owner {
     Caller,
-    /// InFlight only to be freed. Moving a `Vec`, unlike a `Box`, leaves pointers into it valid.
+    /// Kept only to be freed. Moving a `Vec`, unlike a `Box`, leaves pointers into it valid.
     Heap(#[expect(dead_code)] Vec<u8>),
     Library(Pages),
 }

@@ -1,7 +1,6 @@
 //! Registering memory.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 
@@ -287,12 +286,4 @@ impl Drop for MemoryRegion {
     }
 }
 
-impl fmt::Debug for MemoryRegion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryRegion")
-            .field("address", &format_args!("{:#x}", self.address()))
-            .field("size", &self.size())
-            .field("access", &self.access)
-            .finish_non_exhaustive()
-    }
-}
+debug_by!(MemoryRegion: address, size, access);

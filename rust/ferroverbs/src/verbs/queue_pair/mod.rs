@@ -6,7 +6,6 @@ mod post;
 mod request;
 mod shared_list;
 
-use std::fmt;
 use std::sync::Arc;
 
 use admission::Admission;
@@ -153,11 +152,7 @@ impl QueuePair {
     }
 }
 
-impl fmt::Debug for QueuePair {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QueuePair").field("number", &self.number()).finish_non_exhaustive()
-    }
-}
+debug_by!(QueuePair: number);
 
 fn check_ranges(change: &QueuePairAttributes, context: Context) -> Result<()> {
     const VERB: &str = "modify queue pair";

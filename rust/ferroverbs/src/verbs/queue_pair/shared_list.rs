@@ -7,11 +7,10 @@
 use smallvec::SmallVec;
 
 use super::QueuePair;
-use crate::provider::bound::{BoundQueuePair, PostFunction};
-use crate::provider::{self, Post};
 use crate::types::raw::{self, Element, Stopped};
 use crate::types::{
-    Linked, QueuePairType, Refusal, SendFlags, addresses, load_all_flags, load_atomic_target,
+    Linked, QueuePairState, QueuePairType, Refusal, SendFlags, addresses, load_all_flags,
+    load_atomic_target,
 };
 use crate::verbs::{AddressHandle, SharedReceiveQueue};
 
@@ -136,8 +135,14 @@ impl QueuePair {
         &self,
         list: *const raw::SendRequest,
     ) -> Option<Result<(), Stopped>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.post_approved(list, |bound| bound.post_send) }
+        // SAFETY: the caller's promise. Only an embedded device approves lists without being bound.
+        unsafe {
+            let Some(bound) = &self.bound else { return Some(self.provider.post(list)) };
+            let posted = bound
+                .has_reached(QueuePairState::ReadyToSend)
+                .then(|| bound.post(bound.post_send, list))?;
+            Some(posted.or_else(|(errno, refused)| self.provider.interpret(errno, refused)))
+        }
     }
 
     /// # Safety
@@ -148,35 +153,23 @@ impl QueuePair {
         &self,
         list: *const raw::ReceiveRequest,
     ) -> Option<Result<(), Stopped>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.post_approved(list, |bound| bound.post_receive) }
+        // SAFETY: the caller's promise. Only an embedded device approves lists without being bound.
+        unsafe {
+            let Some(bound) = &self.bound else { return Some(self.provider.post(list)) };
+            let posted = bound
+                .has_reached(QueuePairState::Init)
+                .then(|| bound.post(bound.post_receive, list))?;
+            Some(
+                posted.or_else(|(errno, refused)| {
+                    self.provider.interpret(errno, refused.or(Some(0)))
+                }),
+            )
+        }
     }
 
     #[inline]
     fn can_approve(&self) -> bool {
         self.bound.is_some() || self.admission.is_embedded
-    }
-
-    #[inline(always)]
-    unsafe fn post_approved<R: Linked>(
-        &self,
-        list: *const R,
-        function: fn(&BoundQueuePair) -> PostFunction<R>,
-    ) -> Option<Result<(), Stopped>>
-    where
-        dyn provider::QueuePair: Post<R>,
-    {
-        let Some(bound) = &self.bound else {
-            // SAFETY: the caller's promise, and no other device would have approved it.
-            return Some(unsafe { self.provider.post(list) });
-        };
-        bound.is_ready().then_some(())?;
-        // SAFETY: the caller's promise.
-        Some(unsafe {
-            bound.post(function(bound), list).or_else(|(errno, refused)| {
-                self.provider.interpret(errno, addresses(list).position(|it| it == refused))
-            })
-        })
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
 use super::channel::Channel;
-use super::driver::{Event, List};
 use super::finished::PollBuffer;
+use super::scheduler::{Event, List};
 use super::takeover::Takeover;
 use super::yield_policy::YieldPolicy;
 use super::{Medium, QueuePair};
@@ -74,7 +74,6 @@ struct Active {
 impl CompletionQueue {
     /// Takes completions, each with whether it is solicited. Returns the first one's position, which
     /// `polled` passes once it is taken.
-    #[inline]
     pub(super) fn push(&self, completions: impl Iterator<Item = (raw::Completion, bool)>) -> u64 {
         let mut entries = self.entries.lock();
         let (position, mut urgent) = (entries.pushed, false);
@@ -104,17 +103,14 @@ impl CompletionQueue {
     }
 
     /// Whether a new completion would neither pass another nor be announced.
-    #[inline]
     pub(super) fn can_be_bypassed(&self) -> bool {
         !self.filled.load(Ordering::Relaxed) && !self.is_armed()
     }
 
-    #[inline]
     pub(super) fn polled(&self) -> u64 {
         self.polled.load(Ordering::Acquire)
     }
 
-    #[inline]
     pub(super) fn is_armed(&self) -> bool {
         self.armed.load(Ordering::Relaxed)
     }
@@ -136,7 +132,6 @@ impl CompletionQueue {
         self.any_offered.store(true, Ordering::Relaxed);
     }
 
-    #[inline]
     fn take_offers(&self, scan: &mut Scan) {
         if self.any_offered.load(Ordering::Relaxed) {
             let mut offered = self.offered.lock();
@@ -145,7 +140,6 @@ impl CompletionQueue {
         }
     }
 
-    #[inline]
     fn drive(&self, buffer: &mut PollBuffer<'_>) {
         let Some(mut scan) = self.scan.try_lock() else { return };
         self.take_offers(&mut scan);
@@ -192,7 +186,6 @@ impl CompletionQueue {
         self.scan.try_lock().iter_mut().for_each(|scan| scan.yield_policy.learn(was_needed));
     }
 
-    #[inline]
     fn pop(&self, buffer: &mut PollBuffer<'_>) -> Result<()> {
         if self.filled.load(Ordering::Acquire) { self.pop_some(buffer) } else { Ok(()) }
     }

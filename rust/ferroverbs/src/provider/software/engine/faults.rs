@@ -19,7 +19,7 @@ pub(super) struct PendingFaults {
     delay: Duration,
 }
 
-/// One queue pair's view of its domain's pending.
+/// One queue pair's view of its domain's pending faults.
 pub(super) struct Faults {
     pending: Arc<Mutex<PendingFaults>>,
     /// The completions that are held back, each with when it was made.

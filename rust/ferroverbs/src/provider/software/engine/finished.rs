@@ -32,7 +32,6 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    #[inline]
     fn completion(&self, queue_pair: u32) -> raw::Completion {
         raw::Completion {
             id: self.id,
@@ -72,18 +71,15 @@ impl Finished {
         Self { outcomes: Vec::new(), slots, queue_pair, faults: None }
     }
 
-    #[inline]
     pub(super) fn slots(&mut self, origin: Origin) -> &mut Slots {
         &mut self.slots[origin as usize]
     }
 
-    #[inline]
     pub(super) fn push(&mut self, outcome: Outcome) {
         self.outcomes.push(outcome);
     }
 
     /// Gives a poller the oldest, for as long as they are its own and pass none in its queue.
-    #[inline]
     pub(super) fn hand_over(&mut self, buffer: &mut PollBuffer<'_>) {
         if self.outcomes.is_empty() || self.faults.is_some() || !buffer.queue.can_be_bypassed() {
             return;
@@ -107,7 +103,6 @@ impl Finished {
     }
 
     /// Moves all to their completion queues.
-    #[inline]
     pub(super) fn publish(&mut self) {
         if !self.outcomes.is_empty() {
             self.publish_all_due();
@@ -122,7 +117,6 @@ impl Finished {
         self.push_to_queues();
     }
 
-    #[inline]
     fn push_to_queues(&mut self) {
         for run in self.outcomes.chunk_by(|one, next| one.origin == next.origin) {
             let slots = &mut self.slots[run[0].origin as usize];

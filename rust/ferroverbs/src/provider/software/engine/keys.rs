@@ -119,7 +119,6 @@ impl Keys {
         Self { table: Arc::clone(table), owner, cached: Vec::new(), misses: 0 }
     }
 
-    #[inline]
     pub(crate) fn grant(&mut self, key: u32) -> Result<&Grant, Violation> {
         let index = match self.cached.iter().position(|grant| grant.key == key) {
             Some(index) => index,
@@ -177,7 +176,6 @@ impl Keys {
     }
 
     /// The writable memory at `offset` bytes into the list of `elements`, as far as its element goes.
-    #[inline]
     pub(crate) fn piece(
         &mut self,
         elements: &[Element],
@@ -236,7 +234,6 @@ impl Keys {
 }
 
 /// The element that holds byte `offset` of a list, and how far into that element the byte is.
-#[inline]
 pub(crate) fn locate(
     elements: &[Element],
     mut offset: usize,

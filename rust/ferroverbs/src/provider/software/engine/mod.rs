@@ -1,7 +1,7 @@
 //! The software adapter behind the embedded devices: queues, keys, ordering, completions, errors.
 //!
 //! A [`Link`] carries a connection's requests, and decides when each is complete.
-//! `driver` says which thread does the work.
+//! `scheduler` says which thread does the work.
 //!
 //! # Locks
 //! In order: a completion queue's list of connections, one queue pair, then any one of the rest.
@@ -9,7 +9,6 @@
 mod channel;
 mod completion_queue;
 mod device;
-mod driver;
 mod faults;
 mod finished;
 mod gather;
@@ -22,6 +21,7 @@ mod queue_pair;
 mod receive_queue;
 mod request;
 mod rounds;
+mod scheduler;
 mod send_queue;
 mod shared_queue;
 mod slots;
@@ -30,7 +30,7 @@ mod watchdog;
 mod work_queues;
 mod yield_policy;
 
-/// What the tests replace by a model's.
+/// The loom tests replace these.
 mod sync {
     pub(super) use std::sync::atomic::AtomicU64;
 

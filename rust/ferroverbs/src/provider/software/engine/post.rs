@@ -1,9 +1,9 @@
 //! Takes posted lists into the work queues.
 #![allow(unsafe_code)]
 
-use super::driver::Event;
 use super::finished::Origin;
 use super::queue_pair::{Handle, State};
+use super::scheduler::Event;
 use super::{Issued, SimpleRequest, WorkQueues};
 use crate::provider::Post;
 use crate::provider::mapped::inline_span;
@@ -135,7 +135,7 @@ impl Post<raw::ReceiveRequest> for Handle {
         });
         if queues.state == QueuePairState::Error {
             queues.flush();
-        } else if queues.receives.starved && state.driver.is_parked() {
+        } else if queues.receives.starved && state.scheduler.is_parked() {
             // A message waits for this receive. A poller would place it sooner than this thread.
             self.queue_pair.work(state);
         }

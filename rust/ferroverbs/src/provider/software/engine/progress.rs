@@ -1,4 +1,4 @@
-//! Gives the driver's state machine its events, and carries out what it decides.
+//! Gives the scheduler its events, and carries out what it decides.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::driver::{Connection, Event, List};
 use super::finished::PollBuffer;
 use super::queue_pair::State;
+use super::scheduler::{Connection, Event, List};
 use super::takeover::Takeover;
 use super::{Link, QueuePair, WorkQueues};
 use crate::os::{Dispatcher, Watch};
@@ -38,7 +38,7 @@ impl Connection for Parts<'_> {
     }
 
     fn delays_acknowledgement(&self) -> bool {
-        // The program then has a whole round in which to answer.
+        // The takeover then waits one more round, in which a reply may carry the acknowledgement.
         let delays = self.link.as_ref().is_some_and(|link| link.delays_acknowledgement());
         if delays {
             self.queue_pair.was_driven.store(true, Relaxed);
@@ -67,7 +67,6 @@ impl State {
         self.link.iter_mut().for_each(|link| link.acknowledge(&mut self.queues));
     }
 
-    #[inline]
     fn drive(&mut self) -> bool {
         self.link.as_mut().is_some_and(|link| link.drive(&mut self.queues))
     }
@@ -80,8 +79,8 @@ impl State {
 
 impl QueuePair {
     #[inline(always)]
-    fn step(&self, State { driver, link, queues, .. }: &mut State, event: Event) {
-        driver.handle(event, &mut Parts { queue_pair: self, link, queues });
+    fn step(&self, State { scheduler, link, queues, .. }: &mut State, event: Event) {
+        scheduler.handle(event, &mut Parts { queue_pair: self, link, queues });
     }
 
     /// Takes a step, and then sees to a link that has ended or has something to time.

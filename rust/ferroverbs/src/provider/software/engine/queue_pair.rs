@@ -8,9 +8,9 @@ use std::sync::{Arc, Weak};
 use smallvec::{SmallVec, smallvec};
 
 use super::completion_queue::{self, CompletionQueue};
-use super::driver::{Driver, Event};
 use super::finished::Finished;
 use super::receive_queue::ReceiveQueue;
+use super::scheduler::{Event, Scheduler};
 use super::send_queue::SendQueue;
 use super::shared_queue::SharedQueue;
 use super::watchdog::Watchdog;
@@ -42,7 +42,7 @@ pub(crate) struct QueuePair {
 pub(super) struct State {
     pub(super) queues: WorkQueues,
     pub(super) link: Option<Box<dyn Link>>,
-    pub(super) driver: Driver,
+    pub(super) scheduler: Scheduler,
     pub(super) watchdog: Watchdog,
     /// What was set, for queries.
     pub(super) attributes: QueuePairAttributes,
@@ -52,7 +52,6 @@ pub(super) struct State {
 pub(super) struct Locked<'a>(Guard<'a, State>);
 
 impl Drop for Locked<'_> {
-    #[inline]
     fn drop(&mut self) {
         self.0.queues.finished.publish();
     }
@@ -61,26 +60,22 @@ impl Drop for Locked<'_> {
 impl Deref for Locked<'_> {
     type Target = State;
 
-    #[inline]
     fn deref(&self) -> &State {
         &self.0
     }
 }
 
 impl DerefMut for Locked<'_> {
-    #[inline]
     fn deref_mut(&mut self) -> &mut State {
         &mut self.0
     }
 }
 
 impl QueuePair {
-    #[inline]
     pub(super) fn lock(&self) -> Locked<'_> {
         Locked(self.state.lock())
     }
 
-    #[inline]
     pub(super) fn lock_if_free(&self) -> Option<Locked<'_>> {
         self.state.try_lock().map(Locked)
     }
@@ -209,7 +204,7 @@ impl Handle {
                 state: Lock::new(State {
                     queues,
                     link: None,
-                    driver: Driver::NEW,
+                    scheduler: Scheduler::NEW,
                     watchdog,
                     attributes: Default::default(),
                 }),

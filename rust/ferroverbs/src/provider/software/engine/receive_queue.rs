@@ -39,12 +39,10 @@ impl Receive {
         }
     }
 
-    #[inline]
     pub(super) fn copy_to(&self, other: &mut Self) {
         other.set(self.id, self.elements().iter().copied());
     }
 
-    #[inline]
     fn elements(&self) -> &[Element] {
         self.only.as_ref().map_or(&self.list, std::slice::from_ref)
     }
@@ -79,7 +77,6 @@ impl ReceiveQueue {
 
     /// Makes sure that a receive is being filled, if any is posted. If none is, the link is driven
     /// again once there is.
-    #[inline]
     pub(crate) fn claim(&mut self) -> bool {
         if self.posted.is_empty() {
             self.take_shared();
@@ -95,20 +92,17 @@ impl ReceiveQueue {
         }
     }
 
-    #[inline]
     pub(super) fn claim_own(&mut self) -> bool {
         self.is_claimed = !self.posted.is_empty();
         self.is_claimed
     }
 
     /// The claimed receive's memory.
-    #[inline]
     pub(crate) fn elements(&self) -> &[Element] {
         self.posted.front().map_or(&[], Receive::elements)
     }
 
     /// How many bytes the claimed receive holds.
-    #[inline]
     pub(crate) fn capacity(&self) -> usize {
         match self.elements() {
             [one] => one.length as usize,

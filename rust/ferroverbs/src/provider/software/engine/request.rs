@@ -53,7 +53,6 @@ impl Request {
     ///
     /// # Safety
     /// As [`crate::QueuePair::post_send_raw`].
-    #[inline]
     pub(super) unsafe fn copy(
         &mut self,
         posted: &raw::SendRequest,
@@ -80,12 +79,10 @@ impl Request {
     }
 
     /// Its bytes, if they were copied while it was posted.
-    #[inline]
     pub(crate) fn inline(&self) -> Option<&[u8]> {
         self.flags.contains(SendFlags::INLINE).then_some(&self.inline)
     }
 
-    #[inline]
     pub(crate) fn elements(&self) -> &[Element] {
         &self.elements
     }
@@ -99,18 +96,15 @@ impl Request {
     }
 
     /// Fills `into` with its next bytes.
-    #[inline]
     pub(crate) fn gather(&mut self, keys: &mut Keys, into: Span<'_>) -> Result<(), Violation> {
         self.copy_out(keys, into, |from, to| to.copy_from(from))
     }
 
     /// As `gather`, into memory that its owner may be watching.
-    #[inline]
     pub(crate) fn place(&mut self, keys: &mut Keys, into: Span<'_>) -> Result<(), Violation> {
         self.copy_out(keys, into, |from, to| to.place(from))
     }
 
-    #[inline]
     fn copy_out(
         &mut self,
         keys: &mut Keys,
@@ -128,7 +122,6 @@ impl Request {
     }
 
     /// Takes the next bytes of its response.
-    #[inline]
     pub(crate) fn scatter(&mut self, keys: &mut Keys, from: Span<'_>) -> Result<(), Violation> {
         keys.scatter(&self.elements, self.moved, from)?;
         self.moved += from.len();

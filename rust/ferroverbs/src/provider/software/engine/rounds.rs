@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::sync::{AtomicU64, Mutex};
 
-/// How long after a round the next may be run, and the alarm rings for it.
+/// A poller may run the next round after `DUE`. The alarm rings at `OVERDUE`.
 const DUE: Duration = Duration::from_micros(750);
 const OVERDUE: Duration = Duration::from_millis(1);
 const NEVER: u64 = u64::MAX;

@@ -6,6 +6,7 @@ use super::{MAX_MESSAGE, Request};
 use crate::os::Fifo;
 use crate::types::{Opcode, SendFlags, Status, raw};
 
+#[derive(Default)]
 pub(crate) struct SendQueue {
     requests: Fifo<Request>,
     /// How many at the front the link has issued whole.
@@ -24,17 +25,7 @@ pub(crate) struct SendQueue {
 
 impl SendQueue {
     pub(super) fn new(signal_all: bool) -> Self {
-        Self {
-            requests: Fifo::default(),
-            issued: 0,
-            fetching: 0,
-            signaled: 0,
-            failure: None,
-            initiator_depth: 0,
-            paused: false,
-            signal_all,
-            uncovered: 0,
-        }
+        Self { signal_all, ..Self::default() }
     }
 
     /// # Safety
@@ -51,7 +42,6 @@ impl SendQueue {
     }
 
     /// Notes a send or write that the link has issued already.
-    #[inline]
     pub(super) fn push_issued(
         &mut self,
         id: u64,
@@ -73,41 +63,34 @@ impl SendQueue {
         request
     }
 
-    #[inline]
     pub(crate) fn is_signaled(&self, flags: SendFlags) -> bool {
         self.signal_all || flags.contains(SendFlags::SIGNALED)
     }
 
     /// Whether nothing would hold back a send or write that is posted now.
-    #[inline]
     pub(super) fn would_issue_next(&self, flags: SendFlags) -> bool {
         self.is_all_issued() && (self.fetching == 0 || !flags.contains(SendFlags::FENCE))
     }
 
-    #[inline]
     pub(crate) fn is_all_issued(&self) -> bool {
         self.issued == self.requests.len()
     }
 
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.requests.is_empty()
     }
 
     /// How many requests are issued and not yet complete.
-    #[inline]
     pub(crate) fn in_flight(&self) -> usize {
         self.issued
     }
 
     /// Whether a request that the peer finishes would have any visible effect here.
-    #[inline]
     pub(crate) fn awaits_peer(&self) -> bool {
         self.signaled > 0 || self.fetching > 0 || !self.is_all_issued()
     }
 
     /// The request to issue now, unless a fence, the read depth or a failure holds it back.
-    #[inline]
     pub(crate) fn next(&mut self) -> Option<&mut Request> {
         let request = self.requests.get_mut(self.issued).filter(|_| self.failure.is_none())?;
         if request.injected_status.is_some() {
@@ -124,7 +107,6 @@ impl SendQueue {
     }
 
     /// The request from `next` has left whole.
-    #[inline]
     pub(crate) fn mark_issued(&mut self) {
         self.fetching +=
             usize::from(self.requests.get_mut(self.issued).is_some_and(|it| it.opcode.fetches()));
@@ -136,19 +118,16 @@ impl SendQueue {
         self.failure = Some(status);
     }
 
-    #[inline]
     pub(crate) fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
 
     /// The status that the oldest request must now fail with.
-    #[inline]
     pub(crate) fn due_failure(&self) -> Option<Status> {
         self.failure.filter(|_| self.issued == 0)
     }
 
     /// The oldest request, if it is issued.
-    #[inline]
     pub(crate) fn oldest(&mut self) -> Option<&mut Request> {
         self.requests.get_mut(0).filter(|_| self.issued > 0)
     }

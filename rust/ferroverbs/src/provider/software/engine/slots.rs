@@ -19,7 +19,6 @@ impl Slots {
         Self { completions: Arc::clone(completions), depth, free: depth, covers: VecDeque::new() }
     }
 
-    #[inline]
     pub(super) fn queue(&self) -> &CompletionQueue {
         &self.completions
     }
@@ -29,7 +28,6 @@ impl Slots {
         self.covers.clear();
     }
 
-    #[inline]
     pub(super) fn take(&mut self) -> bool {
         if self.free == 0 {
             self.collect();
@@ -46,13 +44,11 @@ impl Slots {
         }
     }
 
-    #[inline]
     pub(super) fn free(&mut self, places: u32) {
         self.free += places;
     }
 
     /// Frees them once the completion at `position` is polled.
-    #[inline]
     pub(super) fn free_after(&mut self, position: u64, places: u32) {
         if places > 0 {
             self.covers.push_back((position, places));

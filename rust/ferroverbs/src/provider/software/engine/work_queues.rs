@@ -50,7 +50,6 @@ impl WorkQueues {
     }
 
     /// Memory that the peer asks for. An empty range checks nothing.
-    #[inline]
     pub(crate) fn target(
         &mut self,
         at: RemoteAddress,
@@ -68,7 +67,6 @@ impl WorkQueues {
     }
 
     /// Completes the oldest request of the send queue, if there is one.
-    #[inline]
     pub(crate) fn retire(&mut self, status: Status) {
         self.sends.retire(status, &mut self.finished);
     }

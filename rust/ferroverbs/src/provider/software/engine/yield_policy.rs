@@ -16,7 +16,6 @@ pub(super) struct YieldPolicy {
 
 impl YieldPolicy {
     /// Notes a poll of so many connections. `patience` is how many may be fruitless on a core of its own.
-    #[inline]
     pub(super) fn is_due(&mut self, was_empty: bool, connections: usize, patience: usize) -> bool {
         let weight = if self.is_core_shared { SHARED_CORE_FACTOR } else { 1 };
         self.fruitless = if was_empty { self.fruitless + connections * weight } else { 0 };

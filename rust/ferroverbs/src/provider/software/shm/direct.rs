@@ -29,7 +29,6 @@ pub(super) struct PeerRegion {
 
 impl PeerRegion {
     /// Whether the region is still registered. If it is so after a copy, the copy was whole.
-    #[inline]
     pub(super) fn is_live(&self) -> bool {
         fence(Ordering::Acquire);
         // SAFETY: the header is mapped and aligned. A relaxed load is allowed on read-only pages.
@@ -92,7 +91,6 @@ pub(super) struct Offers(BTreeMap<u32, std::sync::Weak<OwnedFd>>);
 
 impl Offers {
     /// Offers a region that the peer has just shown the key to, if it can be mapped and was not offered yet.
-    #[inline]
     pub(super) fn consider(&mut self, Grant { key, access, memory }: &Grant, socket: &Socket) {
         let Some(File::Shared(file)) = &memory.file else { return };
         if self.0.get(key).is_some_and(|offered| offered.strong_count() > 0) {

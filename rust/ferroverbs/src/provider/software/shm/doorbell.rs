@@ -27,7 +27,6 @@ impl Doorbell {
     }
 
     /// For the peer, once it has published `news`: whether it must ring. It is told so once for each ask.
-    #[inline]
     pub(super) fn take(&self, news: u32) -> bool {
         fence(SeqCst);
         self.0.load(Relaxed) & news != 0 && self.0.swap(0, Relaxed) != 0

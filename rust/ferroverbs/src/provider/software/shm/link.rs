@@ -110,19 +110,16 @@ impl ShmLink {
     }
 
     /// Whether there are frames that it has not rung for. The caller then does.
-    #[inline]
     fn has_new_frames(&mut self) -> bool {
         let published = self.requester.published() + self.responder.published();
         std::mem::replace(&mut self.announced, published) != published
     }
 
-    #[inline]
     fn is_open(&self) -> bool {
         self.peer.ended.load(Relaxed) == OPEN && self.watch.is_some()
     }
 
     /// Rings if the peer is parked and wants to hear of `news`.
-    #[inline]
     fn ring(&self, news: u32) {
         if self.peer.doorbell.take(news) {
             self.wake_peer();
@@ -136,12 +133,10 @@ impl ShmLink {
     }
 
     /// The remote operations that may bypass the peer.
-    #[inline]
     fn peer_access(&self) -> Access {
         Access::from_bits_retain(self.peer.access.load(Relaxed))
     }
 
-    #[inline]
     fn exchange(&mut self, queues: &mut WorkQueues) -> Result<bool, LinkError> {
         // Read first: whatever the peer did before it ended is then visible below.
         let ended = self.peer.ended.load(Acquire);
@@ -262,7 +257,6 @@ impl ShmLink {
         self.ring(FRAMES);
     }
 
-    #[inline]
     fn absorb(&mut self, queues: &mut WorkQueues, outcome: Result<bool, LinkError>) -> bool {
         outcome.unwrap_or_else(|error| {
             self.fail(queues, error);

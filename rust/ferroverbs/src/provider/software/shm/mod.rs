@@ -18,7 +18,7 @@ mod server;
 mod socket;
 mod wire;
 
-/// What the tests replace by a model's.
+/// The loom tests replace these.
 mod sync {
     pub(super) use std::sync::atomic::{AtomicU32, fence};
 }

@@ -47,7 +47,6 @@ impl Requester {
         }
     }
 
-    #[inline]
     pub(super) fn published(&self) -> u64 {
         self.requests.produced()
     }
@@ -63,20 +62,17 @@ impl Requester {
         Ok(self.requests.consumed()? + self.responses.consumed())
     }
 
-    #[inline]
     pub(super) fn learn(&mut self, consumed: u64) -> Result<(), Corrupt> {
         self.requests.learn(consumed).map(|known| self.acknowledged = known)
     }
 
     /// Whether the oldest request is known to be finished.
-    #[inline]
     pub(super) fn can_settle(&self, queues: &mut WorkQueues) -> bool {
         queues.sends.oldest().is_some_and(|oldest| oldest.mark <= self.acknowledged)
     }
 
     /// Completes what the peer has finished. Unless `thorough`, it asks only if that would show, since
     /// asking makes the peer's next acknowledgement slower.
-    #[inline]
     pub(super) fn settle(
         &mut self,
         queues: &mut WorkQueues,
@@ -123,7 +119,6 @@ impl Requester {
     }
 
     /// `consumed` is how many of the peer's frames this side has consumed.
-    #[inline]
     pub(super) fn issue_directly(
         &mut self,
         request: &SimpleRequest<'_>,
@@ -168,7 +163,6 @@ impl Requester {
     }
 
     /// Shows the peer the requests of a list that were issued directly.
-    #[inline]
     pub(super) fn end_list(&mut self) {
         self.requests.end_burst();
     }
@@ -198,7 +192,6 @@ impl Requester {
     }
 
     /// A request may go directly only when it is `alone`, or it would overtake those in the ring.
-    #[inline]
     fn step(
         &mut self,
         request: &mut Request,
@@ -235,7 +228,6 @@ impl Requester {
         self.push(request, keys, header)
     }
 
-    #[inline]
     fn push(
         &mut self,
         request: &mut Request,
@@ -262,7 +254,6 @@ impl Requester {
     }
 }
 
-#[inline]
 fn header(
     opcode: Opcode,
     solicited: bool,
@@ -284,7 +275,6 @@ fn header(
 }
 
 /// Returns `false` if the request is one for the peer to refuse.
-#[inline]
 fn copy_directly(
     request: &mut Request,
     keys: &mut Keys,

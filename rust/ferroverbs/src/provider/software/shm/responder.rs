@@ -37,7 +37,6 @@ impl Responder {
         }
     }
 
-    #[inline]
     pub(super) fn published(&self) -> u64 {
         self.server.responses.produced()
     }
@@ -59,19 +58,16 @@ impl Responder {
         Ok(self.server.responses.release_if_idle()?)
     }
 
-    #[inline]
     pub(super) fn consumed(&self) -> u64 {
         self.requests.consumed()
     }
 
-    #[inline]
     pub(super) fn has_request(&self) -> bool {
         self.requests.has_frame()
     }
 
     /// Serves a bounded number of frames, and returns whether there was any. The acknowledgement leaves before
     /// any completion shows, since the receiver may disconnect on seeing a message.
-    #[inline]
     pub(super) fn serve(&mut self, queues: &mut WorkQueues) -> Result<bool, LinkError> {
         let taken = self.take_short_sends(queues);
         let served = match taken < BATCH && self.has_request() {

@@ -48,7 +48,6 @@ struct Area<const SIZE: usize> {
 
 impl<const SIZE: usize> Area<SIZE> {
     /// The position for `len` bytes, which never wrap around the end.
-    #[inline]
     fn find(&self, len: usize) -> Option<u64> {
         let fits_before_end = self.head as usize % SIZE + len <= SIZE;
         let start =
@@ -56,7 +55,6 @@ impl<const SIZE: usize> Area<SIZE> {
         (start + len as u64 - self.tail <= SIZE as u64).then_some(start)
     }
 
-    #[inline]
     fn take(&mut self, start: u64, len: usize) {
         self.head = start + len.next_multiple_of(64) as u64;
     }
@@ -101,19 +99,16 @@ impl Producer {
         }
     }
 
-    #[inline]
     pub(super) fn produced(&self) -> u64 {
         self.produced
     }
 
     /// Reads how many frames the consumer has finished with.
-    #[inline]
     pub(super) fn consumed(&mut self) -> Result<u64, Corrupt> {
         self.learn(self.lane.consumed().load(Acquire))
     }
 
     /// Takes in a count of the consumer's, which may be an old one. Returns the highest so far.
-    #[inline]
     pub(super) fn learn(&mut self, consumed: u64) -> Result<u64, Corrupt> {
         if consumed > self.consumed {
             if consumed > self.produced {
@@ -125,7 +120,6 @@ impl Producer {
         Ok(self.consumed)
     }
 
-    #[inline]
     fn find_room(&self, len: usize) -> Option<Room> {
         if self.produced - self.consumed == SLOTS as u64 {
             None
@@ -150,7 +144,6 @@ impl Producer {
             .for_each(|frame| self.lane.slot(frame).header[1].store(0, Relaxed));
     }
 
-    #[inline]
     pub(super) fn end_burst(&mut self) {
         if let Some((first, word)) = self.burst.take().filter(|(first, _)| *first < self.produced) {
             self.lane.slot(first).header[0].store(word, Release);
@@ -228,12 +221,10 @@ impl Consumer {
         Self { lane, consumed: 0, acknowledged: 0 }
     }
 
-    #[inline]
     pub(super) fn consumed(&self) -> u64 {
         self.consumed
     }
 
-    #[inline]
     pub(super) fn has_frame(&self) -> bool {
         let [found, _]: [u32; 2] =
             transmute!(self.lane.slot(self.consumed).header[0].load(Relaxed));
@@ -266,13 +257,11 @@ impl Consumer {
     }
 
     /// Is done with the frame from `peek`.
-    #[inline]
     pub(super) fn advance(&mut self) {
         self.consumed += 1;
     }
 
     /// Frees the frames that it is done with. Each time takes a cache line from a producer that waits.
-    #[inline]
     pub(super) fn acknowledge(&mut self) {
         if std::mem::replace(&mut self.acknowledged, self.consumed) != self.consumed {
             self.lane.consumed().store(self.consumed, Release);
@@ -281,7 +270,6 @@ impl Consumer {
 }
 
 /// Never what the slot held on the lap before, nor the zero that it starts with.
-#[inline]
 fn stamp(frame: u64) -> u32 {
     (frame + 1) as u32
 }

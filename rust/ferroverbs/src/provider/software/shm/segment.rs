@@ -125,7 +125,6 @@ unsafe impl<T: Sync> Send for Part<T> {}
 impl<T> Deref for Part<T> {
     type Target = T;
 
-    #[inline]
     fn deref(&self) -> &T {
         // SAFETY: it came from a reference into `segment`, whose pages never move.
         unsafe { self.at.as_ref() }
@@ -140,22 +139,18 @@ pub(super) struct Lane {
 
 impl Lane {
     /// How many frames the consumer has finished with.
-    #[inline]
     pub(super) fn consumed(&self) -> &AtomicU64 {
         &self.ring.consumed.0
     }
 
-    #[inline]
     pub(super) fn slot(&self, number: u64) -> &Slot {
         &self.ring.slots[number as usize % SLOTS]
     }
 
-    #[inline]
     pub(super) fn small_area(&self) -> Span<'_> {
         span(&self.ring.small)
     }
 
-    #[inline]
     pub(super) fn bulk_area(&self) -> Span<'_> {
         // SAFETY: the range lies in the mapping, which is writable, and no reference covers it.
         unsafe {
@@ -176,7 +171,6 @@ impl Lane {
     }
 }
 
-#[inline]
 pub(super) fn span(words: &[AtomicU64]) -> Span<'_> {
     // SAFETY: atomic words may be written through a shared reference.
     unsafe { Span::new(words.as_ptr().cast_mut().cast(), size_of_val(words), Source::Memory) }

@@ -39,7 +39,6 @@ impl Server {
         Self { responses, done: 0, awaits_room: false, offers, socket }
     }
 
-    #[inline]
     pub(super) fn step(
         &mut self,
         queues: &mut WorkQueues,
@@ -100,13 +99,11 @@ impl Server {
         })
     }
 
-    #[inline]
     fn advance(&mut self, len: usize, total: usize) -> Step {
         self.done += len;
         Step::Consumed { ends_message: self.done == total }
     }
 
-    #[inline]
     fn write(
         &mut self,
         queues: &mut WorkQueues,
@@ -216,7 +213,6 @@ struct Target {
 }
 
 impl Target {
-    #[inline]
     fn span<'a>(&self, queues: &'a mut WorkQueues) -> Result<Span<'a>, Violation> {
         queues.target(self.at, self.total, self.opcode.remote_access())
     }

@@ -34,7 +34,6 @@ impl Acknowledger {
         Self { served: 0, told: 0, step, due: Due::No, has_answered: false, streak: 0 }
     }
 
-    #[inline]
     pub(super) fn note_served(&mut self, payload_len: usize) {
         self.served += cost(payload_len);
         if self.served - self.told >= self.step {
@@ -42,12 +41,10 @@ impl Acknowledger {
         }
     }
 
-    #[inline]
     pub(super) fn note_request(&mut self) {
         self.has_answered = true;
     }
 
-    #[inline]
     pub(super) fn note_ask(&mut self) {
         let in_turn = std::mem::take(&mut self.has_answered);
         self.streak = if in_turn { PING_PONG.min(self.streak + 1) } else { 0 };
@@ -70,19 +67,16 @@ impl Acknowledger {
         self.due = Due::Now;
     }
 
-    #[inline]
     pub(super) fn is_behind(&self) -> bool {
         self.served > self.told
     }
 
-    #[inline]
     pub(super) fn awaits_answer(&self) -> bool {
         matches!(self.due, Due::WithAnswer { .. })
     }
 
     /// Counts a turn of the link, and returns whether an acknowledgement must go alone. A side that
     /// itself waits for the peer is not about to answer.
-    #[inline]
     pub(super) fn is_due(&mut self, awaits_peer: bool) -> bool {
         match &mut self.due {
             Due::No => return false,
@@ -97,7 +91,6 @@ impl Acknowledger {
     }
 
     /// What to acknowledge now, if anything.
-    #[inline]
     pub(super) fn take(&mut self) -> Option<u64> {
         let is_due = std::mem::replace(&mut self.due, Due::No) != Due::No;
         (is_due || self.is_behind()).then(|| {

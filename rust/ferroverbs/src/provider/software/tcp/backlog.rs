@@ -24,7 +24,6 @@ impl Backlog {
         Self { frames: VecDeque::new(), room: budget }
     }
 
-    #[inline]
     pub(super) fn oldest(&self) -> Option<&Frame> {
         self.frames.front().map(|(frame, _)| frame)
     }

@@ -33,7 +33,6 @@ pub(super) enum Control {
 }
 
 impl Control {
-    #[inline]
     pub(super) fn of(frame: &Frame) -> Option<Self> {
         match frame.segment {
             Segment::Write { to, last: true } if frame.payload_len() == 0 => Self::at(to),
@@ -42,7 +41,6 @@ impl Control {
     }
 
     /// What an empty write to this place means.
-    #[inline]
     pub(super) fn at(Tagged { key, address }: Tagged) -> Option<Self> {
         Some(match key {
             HELLO => Self::Hello {
@@ -56,7 +54,6 @@ impl Control {
         })
     }
 
-    #[inline]
     pub(super) fn segment(self) -> Segment {
         let (key, address) = match self {
             Self::Hello { version, budget } => {
@@ -71,7 +68,6 @@ impl Control {
 }
 
 /// The cost of a request's frame.
-#[inline]
 pub(super) fn cost(payload_len: usize) -> u64 {
     (FRAME_COST + payload_len) as u64
 }

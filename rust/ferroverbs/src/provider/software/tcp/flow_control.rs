@@ -34,17 +34,14 @@ impl FlowControl {
         Self { budget, framed: 0, acknowledged: 0, needs_receive: 0, is_reserved: false, asked: 0 }
     }
 
-    #[inline]
     pub(super) fn framed(&self) -> u64 {
         self.framed
     }
 
-    #[inline]
     pub(super) fn acknowledged(&self) -> u64 {
         self.acknowledged
     }
 
-    #[inline]
     pub(super) fn admit(&mut self, request: &Request) -> Admission {
         let payload = if request.opcode.fetches() { 0 } else { request.len };
         // One frame for the rest, one if the last word would straddle two, and one for immediate data.
@@ -62,7 +59,6 @@ impl FlowControl {
     }
 
     /// Counts a frame. `takes_receive` is for the first frame of a message that needs one.
-    #[inline]
     pub(super) fn add(&mut self, payload_len: usize, takes_receive: bool) {
         self.framed += cost(payload_len);
         if takes_receive && !std::mem::take(&mut self.is_reserved) {
@@ -71,7 +67,6 @@ impl FlowControl {
     }
 
     /// Returns whether the peer could have served so much.
-    #[inline]
     pub(super) fn acknowledge(&mut self, served: u64) -> bool {
         let is_possible = (self.acknowledged..=self.framed).contains(&served);
         if is_possible {
@@ -81,7 +76,6 @@ impl FlowControl {
     }
 
     /// Whether an ask would cover anything that no earlier one does. The caller then sends it.
-    #[inline]
     pub(super) fn take_ask(&mut self) -> bool {
         std::mem::replace(&mut self.asked, self.framed).max(self.acknowledged) < self.framed
     }

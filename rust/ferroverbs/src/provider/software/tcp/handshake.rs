@@ -94,7 +94,7 @@ impl Handshake for Tcp {
         source: Option<SocketAddr>,
         routed: SocketAddr,
     ) -> io::Result<(Socket, SocketAddr)> {
-        // Left to connect, a port need be free only for this destination, which allows far more.
+        // An unbound socket can share its local port with connections to other destinations.
         source.map_or_else(|| Ok((socket::open(routed)?, routed)), |it| self.open_bound(it))
     }
 
@@ -208,7 +208,7 @@ impl Handshake for Tcp {
         } else if let Err(cause) = reply.check_acceptance(MAX_READ_DEPTH.into()) {
             let mut terminate = Vec::new();
             Encoder::new(self.crc || reply.crc).terminate(&cause.into(), &mut terminate);
-            // The attempt's own descriptor is still being watched.
+            // It gets a duplicate, as epoll still has the original.
             if let Ok(own) = socket.try_clone() {
                 linger::close(Arc::new(own), terminate, self.peer_timeout);
             }

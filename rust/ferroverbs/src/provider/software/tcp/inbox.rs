@@ -43,24 +43,20 @@ impl Inbox {
         Self { buffer: Vec::new(), start: 0, end: 0, unwanted: 0, blind, ended: None }
     }
 
-    #[inline]
     pub(super) fn bytes(&mut self) -> &mut [u8] {
         &mut self.buffer[self.start..self.end]
     }
 
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.start == self.end
     }
 
     /// Drops the next `len` bytes, whether they have come or not.
-    #[inline]
     pub(super) fn skip(&mut self, len: usize) {
         let here = len.min(self.end - self.start);
         (self.start, self.unwanted) = (self.start + here, self.unwanted + len - here);
     }
 
-    #[inline]
     pub(super) fn read(&mut self, socket: BorrowedFd<'_>) -> ReadAmount {
         let kept = self.end - self.start;
         if self.start > 0 {
@@ -84,7 +80,6 @@ impl Inbox {
         (self.account(read, placed, LOOKAHEAD), placed)
     }
 
-    #[inline]
     fn room(&mut self, len: usize) -> &mut [u8] {
         if self.buffer.len() < self.end + len {
             self.buffer.resize(self.end + len, 0);
@@ -92,7 +87,6 @@ impl Inbox {
         &mut self.buffer[self.end..][..len]
     }
 
-    #[inline]
     fn account(
         &mut self,
         read: rustix::io::Result<usize>,

@@ -89,12 +89,10 @@ impl TcpLink {
     }
 
     /// MPA lets the responder speak only once the initiator has.
-    #[inline]
     fn may_send(&self) -> bool {
         (self.role == Role::Initiator || self.receiver.has_heard()) && self.broken.is_none()
     }
 
-    #[inline]
     fn send(&mut self, queues: &mut WorkQueues) -> Outcome<bool> {
         let Some(socket) = self.socket.as_ref().filter(|_| self.may_send()) else {
             return Ok(false);
@@ -117,7 +115,6 @@ impl TcpLink {
         self.sender.settle(queues).map(|()| moved)
     }
 
-    #[inline]
     fn receive(&mut self, queues: &mut WorkQueues) -> Outcome<bool> {
         let Some(socket) = &self.socket else { return Ok(false) };
         let mut moved = self.receiver.catch_up(queues, &mut self.sender)?;
@@ -131,7 +128,6 @@ impl TcpLink {
         Ok(moved)
     }
 
-    #[inline]
     fn exchange(&mut self, queues: &mut WorkQueues) -> Outcome<bool> {
         let mut moved = self.receive(queues).or_else(|error| self.put_off(error))?;
         moved |= self.send(queues)?;
@@ -157,7 +153,7 @@ impl TcpLink {
         Ok(true)
     }
 
-    /// Hangs up if the peer has gone. Another make's held sends have completed there, so they first get
+    /// Hangs up if the peer has gone. Another implementation's held sends have completed there, so they first get
     /// the peer timeout to find receives, unless this side is waiting for the peer.
     #[cold]
     fn wind_down(&mut self, queues: &mut WorkQueues) -> bool {
@@ -188,7 +184,6 @@ impl TcpLink {
         true
     }
 
-    #[inline]
     fn absorb(&mut self, queues: &mut WorkQueues, outcome: Outcome<bool>) -> bool {
         match outcome {
             Ok(moved) => {
@@ -233,7 +228,6 @@ impl TcpLink {
         self.socket.take().inspect(|socket| linger::abort(socket));
     }
 
-    #[inline]
     fn update_interest(&mut self) {
         let mut wanted = EventFlags::empty();
         if self.parked {
@@ -264,7 +258,7 @@ impl TcpLink {
             }
             return;
         }
-        // Another make is told seldom, since bytes for a peer that has exited make its kernel drop
+        // Another implementation is told seldom, since bytes for a peer that has exited make its kernel drop
         // what it has yet to send.
         let interval = ((self.peer_timeout / 3).div_duration_f64(TICK) as u32).max(1);
         let reassure = starved_ticks.is_some_and(|it| it.is_multiple_of(interval));
@@ -281,7 +275,6 @@ impl TcpLink {
         delivered.saturating_sub(std::mem::replace(&mut self.delivered, delivered))
     }
 
-    #[inline]
     fn has_undelivered(&self) -> bool {
         self.delivered < self.sender.outbox.end() && self.watch.is_some()
     }
@@ -378,7 +371,7 @@ impl Link for TcpLink {
             queues.fail(Status::RetriesExceeded);
             queues.hang_up(libc::ETIMEDOUT);
         }
-        // A stopped peer's kernel takes bytes too, but another make may have nothing to say.
+        // A stopped peer's kernel takes bytes too, but another implementation may have nothing to say.
         heard || (self.sender.peer.is_none() && taken > NUDGE_LEN)
     }
 }

@@ -9,7 +9,7 @@ use crate::provider::software::engine::{MAX_READ_DEPTH, Negotiated};
 use crate::types::{ConnectionParameters, EventKind, Report};
 
 /// What `tcp0` replies to a request that offers an empty write, as its own does. It takes either signal,
-/// and the other makes that we know name only the one that they choose.
+/// and the other implementations that we know name only the one that they choose.
 const SIGNALS_OF_TCP0: ReadySignals = ReadySignals::WRITE.union(ReadySignals::READ);
 
 /// A greeting that is arriving.

@@ -68,26 +68,22 @@ impl Outbox {
     }
 
     /// Every frame ends with copied bytes, so those tell.
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.copied.is_empty()
     }
 
     /// Whether another frame should wait until all of these have left.
-    #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.copied.len() >= MOST_COPIED
             || self.copied.len() + self.lent_bytes > MOST_BYTES
             || self.loans.len() >= MOST_LOANS
     }
 
-    #[inline]
     pub(super) fn written(&self) -> u64 {
         self.written
     }
 
     /// What `written` will be once all has left.
-    #[inline]
     pub(super) fn end(&self) -> u64 {
         self.written + (self.copied.len() - self.sent + self.lent_bytes) as u64
     }
@@ -97,7 +93,6 @@ impl Outbox {
     }
 
     /// On failure, nothing of the frame stays.
-    #[inline]
     pub(super) fn put_with(
         &mut self,
         segment: &Segment,
@@ -121,7 +116,6 @@ impl Outbox {
         added
     }
 
-    #[inline]
     fn add(&mut self, payload: Payload<'_>, keys: &mut Keys) -> Result<(), Violation> {
         let (elements, mut offset, end, needed) = match payload {
             Payload::Bytes(bytes) => {
@@ -150,7 +144,6 @@ impl Outbox {
     }
 
     /// Makes one system call, and returns whether the socket took anything.
-    #[inline]
     pub(super) fn flush(&mut self, socket: BorrowedFd<'_>, keys: &mut Keys) -> Result<bool, Stuck> {
         let sent = if self.loans.is_empty() {
             send(socket, &self.copied[self.sent..], SendFlags::NOSIGNAL)
@@ -179,7 +172,6 @@ impl Outbox {
         Ok(gather)
     }
 
-    #[inline]
     fn advance(&mut self, mut len: usize) {
         self.written += len as u64;
         while let Some(loan) = self.loans.front_mut().filter(|loan| self.sent + len > loan.before) {

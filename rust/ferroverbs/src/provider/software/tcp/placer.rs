@@ -22,7 +22,6 @@ pub(super) struct Placer {
 }
 
 /// Whether the frame is one of the peer's requests, which must be served in order.
-#[inline]
 pub(super) fn is_request(frame: &Frame) -> bool {
     use Segment::*;
     !matches!(frame.segment, ReadResponse { .. } | AtomicResponse { .. } | Terminate(_))
@@ -30,7 +29,6 @@ pub(super) fn is_request(frame: &Frame) -> bool {
 }
 
 /// Takes a receive if the frame needs one, and returns whether it can be served now.
-#[inline]
 pub(super) fn claim(frame: &Frame, queues: &mut WorkQueues) -> bool {
     let takes_receive = matches!(frame.segment, Segment::Send { .. } | Segment::Immediate { .. })
         || matches!(Control::of(frame), Some(Control::Reserve));
@@ -38,7 +36,6 @@ pub(super) fn claim(frame: &Frame, queues: &mut WorkQueues) -> bool {
 }
 
 /// Checks the whole of a frame's payload against its place, before a byte of it goes there.
-#[inline]
 pub(super) fn admit(frame: &Frame, queues: &mut WorkQueues, sender: &Sender) -> Outcome {
     let len = frame.payload_len();
     match frame.segment {
@@ -67,7 +64,6 @@ pub(super) fn admit(frame: &Frame, queues: &mut WorkQueues, sender: &Sender) -> 
 }
 
 /// Where an admitted frame's payload goes from byte `done` on: one piece, of at most `most` bytes.
-#[inline]
 pub(super) fn place_of<'a>(
     frame: &Frame,
     queues: &'a mut WorkQueues,
@@ -90,7 +86,6 @@ pub(super) fn place_of<'a>(
 }
 
 /// Copies the next of an admitted frame's payload to its place.
-#[inline]
 pub(super) fn place(
     frame: &Frame,
     queues: &mut WorkQueues,
@@ -124,7 +119,6 @@ fn unplaceable(frame: &Frame, violation: Violation) -> Box<LinkError> {
 
 impl Placer {
     /// Does what is left to do for a frame whose payload is in place.
-    #[inline]
     pub(super) fn finish(
         &mut self,
         frame: &Frame,
@@ -143,7 +137,6 @@ impl Placer {
         Ok(())
     }
 
-    #[inline]
     fn finish_message(
         &mut self,
         frame: &Frame,
@@ -185,8 +178,7 @@ impl Placer {
     }
 }
 
-/// From another make, these are the empty writes that they look like.
-#[inline]
+/// From another implementation, these are the empty writes that they look like.
 fn obey(control: Control, frame: &Frame, queues: &mut WorkQueues, sender: &mut Sender) -> Outcome {
     match (control, &mut sender.peer) {
         (Control::Ask, Some(peer)) => peer.acknowledger.note_ask(),
@@ -282,7 +274,6 @@ fn complete_oldest(queues: &mut WorkQueues, sender: &Sender) -> Outcome {
     sender.settle(queues)
 }
 
-#[inline]
 fn target<'a>(
     frame: &Frame,
     queues: &'a mut WorkQueues,

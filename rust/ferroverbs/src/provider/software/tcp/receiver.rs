@@ -38,7 +38,6 @@ struct Arrival {
 
 /// How many of `left` bytes may be placed while the rest has not come. A write's last word goes in one
 /// piece, since programs spin on it.
-#[inline]
 fn early_part(frame: &Frame, left: usize) -> usize {
     match frame.segment {
         Segment::Write { last: true, .. } => left.saturating_sub(size_of::<u64>()),
@@ -73,12 +72,10 @@ impl Receiver {
         self.starved.is_some()
     }
 
-    #[inline]
     pub(super) fn wants_bytes(&self) -> bool {
         !self.full && self.inbox.ended.is_none()
     }
 
-    #[inline]
     pub(super) fn is_mid_frame(&self) -> bool {
         self.current.is_some() || !self.inbox.is_empty()
     }
@@ -100,7 +97,6 @@ impl Receiver {
     }
 
     /// Serves what has waited for a receive, and returns whether there was any that it could.
-    #[inline]
     pub(super) fn catch_up(
         &mut self,
         queues: &mut WorkQueues,
@@ -130,7 +126,6 @@ impl Receiver {
     }
 
     /// Reads and serves what the socket has. Returns what its last fruitful call brought.
-    #[inline]
     pub(super) fn receive(
         &mut self,
         socket: BorrowedFd<'_>,
@@ -152,7 +147,6 @@ impl Receiver {
         Ok(amount)
     }
 
-    #[inline]
     fn read(&mut self, socket: BorrowedFd<'_>, queues: &mut WorkQueues) -> Outcome<ReadAmount> {
         if let Some(Arrival { frame, placed: Some(done) }) = &mut self.current
             && let most @ WORTH_PLACING.. = early_part(frame, frame.payload_len() - *done)
@@ -169,7 +163,6 @@ impl Receiver {
     }
 
     /// Uses up the bytes that have come, as far as it can.
-    #[inline]
     fn digest(&mut self, queues: &mut WorkQueues, sender: &mut Sender) -> Outcome {
         self.full = false;
         loop {

@@ -1,6 +1,6 @@
 //! Cuts this side's requests, and its responses to the peer's, into frames.
 //!
-//! A send or write is complete once a `tcp0` peer has acknowledged it. Towards another make, it is
+//! A send or write is complete once a `tcp0` peer has acknowledged it. Towards another implementation, it is
 //! complete once the socket has taken its last byte.
 
 use std::collections::VecDeque;
@@ -37,12 +37,12 @@ pub(super) struct Tcp0Peer {
 pub(super) struct Sender {
     pub(super) outbox: Outbox,
     pub(super) responses: Responses,
-    /// `None` towards another make, and until the peer's first frame.
+    /// `None` towards another implementation, and until the peer's first frame.
     pub(super) peer: Option<Tcp0Peer>,
     /// Whether requests wait for the response to `probe`.
     pub(super) is_probing: bool,
     hold_budget: u64,
-    /// The most in one frame. Another make may refuse a frame that is longer than a TCP segment.
+    /// The most in one frame. Another implementation may refuse a frame that is longer than a TCP segment.
     max_payload: usize,
     wants_ask: bool,
     /// Whether the next frame is a response's, if there is one. The two take turns by whole messages.
@@ -66,14 +66,14 @@ impl Sender {
     }
 
     /// Sends an empty write, which changes nothing at the peer but shows that this side is there.
-    /// It is for other makes only: `tcp0` would count it as a request.
+    /// It is for other implementations only: `tcp0` would count it as a request.
     pub(super) fn nudge(&mut self) {
         if self.outbox.is_empty() && !self.mid_message {
             self.outbox.put(&Segment::Write { to: SINK, last: true });
         }
     }
 
-    /// Asks a responder whether it is `tcp0`. Any make answers the read, and only `tcp0` says hello first.
+    /// Asks a responder whether it is `tcp0`. Any implementation answers the read, and only `tcp0` says hello first.
     pub(super) fn probe(&mut self) {
         self.say_hello();
         self.outbox.put(&Segment::ReadRequest(ReadRequest { source: SINK, sink: SINK, len: 0 }));
@@ -92,7 +92,7 @@ impl Sender {
         } else if self.outbox.end() == 0 {
             self.say_hello();
         } else {
-            // This side has taken it for another make, and it has heard no hello.
+            // This side has taken it for another implementation, and it has heard no hello.
             return Ok(());
         }
         if version != VERSION {
@@ -104,7 +104,6 @@ impl Sender {
     }
 
     /// Frames as much as one system call should take.
-    #[inline]
     pub(super) fn fill(&mut self, queues: &mut WorkQueues) -> Outcome {
         while !self.outbox.is_full() {
             let respond = self.responding && !self.responses.is_empty();
@@ -140,7 +139,6 @@ impl Sender {
     }
 
     /// Tells a `tcp0` peer how far its requests have been served, unless it knows.
-    #[inline]
     pub(super) fn acknowledge(&mut self) {
         if let Some(served) = self.peer.as_mut().and_then(|peer| peer.acknowledger.take()) {
             self.outbox.put(&Control::Acknowledge(served).segment());
@@ -148,7 +146,6 @@ impl Sender {
     }
 
     /// Asks a `tcp0` peer to acknowledge all so far, if anything here waits for that.
-    #[inline]
     fn ask(&mut self) {
         if std::mem::take(&mut self.wants_ask)
             && self.peer.as_mut().is_some_and(|peer| peer.flow.take_ask())
@@ -158,7 +155,6 @@ impl Sender {
     }
 
     /// Frames a part of the next request, and returns whether that was its last. `None` if none may go.
-    #[inline]
     fn request(&mut self, queues: &mut WorkQueues) -> Option<bool> {
         let request = queues.sends.next().filter(|_| !self.is_probing)?;
         if let (Some(peer), 0) = (&mut self.peer, request.moved) {
@@ -226,7 +222,6 @@ impl Sender {
     }
 
     /// Completes the sends and writes that are done, up to the first request that awaits a response.
-    #[inline]
     pub(super) fn settle(&self, queues: &mut WorkQueues) -> Outcome {
         let done = self.peer.as_ref().map_or(self.outbox.written(), |it| it.flow.acknowledged());
         while queues.sends.oldest().is_some_and(|it| !it.opcode.fetches() && it.mark <= done) {
@@ -242,7 +237,6 @@ pub(super) fn atomic_id(request: &Request) -> u32 {
 }
 
 /// Frames a request's next part, and returns whether that was its last.
-#[inline]
 fn issue(
     request: &mut Request,
     max_payload: usize,

@@ -161,6 +161,12 @@ class DeviceTest {
         datagram.setDestination(port, self.getQueuePairNum(), 0x1111);
         PostSendMethod call =
             self.preparePostSend(List.of(datagram)).setSendFlags(0, 0).executeOrThrow();
+        assertEquals(
+            List.of(port, self.getQueuePairNum(), 0x1111),
+            List.of(
+                call.getAddressHandle(0),
+                call.getRemoteQueuePairNum(0),
+                call.getRemoteQueueKey(0)));
         WorkCompletion received = nextOn(queue);
         assertEquals(
             List.of(48, self.getQueuePairNum()),

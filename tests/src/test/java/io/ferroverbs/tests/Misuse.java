@@ -60,7 +60,7 @@ final class Misuse {
 
   /** No embedded device has datagrams, and the hook works only within a connect or an accept. */
   private static final String CANNOT_SUCCEED =
-      ".*(AddressHandle|RdmaEndpointGroup.createQueuePair).*";
+      ".*(AddressHandle|PostSendMethod.getRemoteQueue|RdmaEndpointGroup.createQueuePair).*";
 
   private static final String BY_HAND = ".*ProtectionDomain.createQueuePair.*";
 

@@ -289,7 +289,6 @@ class PreparedCallTest {
       call.setRequestCount(3).executeOrThrow();
       assertEquals(9, pair.server.success().getWorkRequestId());
 
-      assertInvalid("INLINE", () -> call.setSendFlags(0, IBV_SEND_INLINE));
       assertInvalid("request's position is 3", () -> call.setWorkRequestId(3, 0));
       assertInvalid("element's position", () -> call.setLength(2, 0, 1));
       assertInvalid("negative", () -> call.setLength(0, 0, -1));

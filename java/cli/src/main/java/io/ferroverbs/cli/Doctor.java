@@ -194,11 +194,12 @@ final class Doctor extends Subcommand {
   private void selfTest(Device device) throws IOException, InterruptedException {
     InetAddress own = device.ownAddress();
     VerbsContext context = VerbsContext.open(device.name());
-    try (Links<PingLink> links = new Links<>(context, PATIENCE, PingLink::new)) {
-      RdmaServerEndpoint<PingLink> listener = links.listen(new InetSocketAddress(own, 0));
+    try (Connections<PingConnection> links =
+        new Connections<>(context, PATIENCE, PingConnection::new)) {
+      RdmaServerEndpoint<PingConnection> listener = links.listen(new InetSocketAddress(own, 0));
       // A server that fails also fails its client, which says why.
       new Thread(new FutureTask<>(() -> listener.accept().serve(text -> {}))).start();
-      PingLink client =
+      PingConnection client =
           links.connect(null, (InetSocketAddress) listener.getConnectionId().getSourceAddress());
       for (int round = 0; round < PINGS; round++) {
         client.ping(round, PING_SIZE, true);

@@ -6,7 +6,7 @@ import java.time.Duration;
 import java.util.Arrays;
 
 /** What each end of {@code perf} passes as private data: the trial, and where its own memory is. */
-record Greeting(Trial trial, Link.Remote outbox, Link.Remote inbox) {
+record Greeting(Trial trial, Connection.Remote outbox, Connection.Remote inbox) {
   private static final int MAGIC = 0x46_56_50_46;
   private static final byte VERSION = 1;
   private static final int HEADER = Integer.BYTES + 1;
@@ -57,8 +57,8 @@ record Greeting(Trial trial, Link.Remote outbox, Link.Remote inbox) {
               bytes.getInt(),
               Duration.ofMillis(bytes.getInt()),
               isLast),
-          new Link.Remote(bytes.getLong(), bytes.getInt()),
-          new Link.Remote(bytes.getLong(), bytes.getInt()));
+          new Connection.Remote(bytes.getLong(), bytes.getInt()),
+          new Connection.Remote(bytes.getLong(), bytes.getInt()));
     } catch (IndexOutOfBoundsException | IllegalArgumentException nonsense) {
       throw new IOException(peer + " names no valid trial: " + nonsense.getMessage(), nonsense);
     }

@@ -129,8 +129,9 @@ final class Perf extends TwoEnded {
   void visit(InetSocketAddress source, InetSocketAddress server)
       throws IOException, InterruptedException {
     for (Trial trial : trials()) {
-      try (Links<PerfClient> links =
-          new Links<>(namedDevice(), timeout, (group, id) -> new PerfClient(group, id, trial))) {
+      try (Connections<PerfClient> links =
+          new Connections<>(
+              namedDevice(), timeout, (group, id) -> new PerfClient(group, id, trial))) {
         PerfClient link = links.connect(source, server);
         print(
             Row.of(
@@ -160,7 +161,8 @@ final class Perf extends TwoEnded {
 
   @Override
   void serve(InetSocketAddress own) throws IOException {
-    try (Links<PerfServer> links = new Links<>(namedDevice(), timeout, PerfServer::new)) {
+    try (Connections<PerfServer> links =
+        new Connections<>(namedDevice(), timeout, PerfServer::new)) {
       RdmaServerEndpoint<PerfServer> listener = listen(links, own);
       do {
         try {

@@ -11,7 +11,7 @@ import java.time.Duration;
 import org.HdrHistogram.Histogram;
 
 /** The measuring end of a trial. */
-final class PerfClient extends PerfLink {
+final class PerfClient extends PerfConnection {
   private static final int SIGNIFICANT_DIGITS = 3;
 
   private PostReceiveMethod receive;
@@ -22,7 +22,7 @@ final class PerfClient extends PerfLink {
   /** The histogram has the nanoseconds of each round, and is empty for a bandwidth trial. */
   record Measurement(long operations, long nanos, Histogram rounds) {}
 
-  PerfClient(Links<?> group, ConnectionId id, Trial trial) throws IOException {
+  PerfClient(Connections<?> group, ConnectionId id, Trial trial) throws IOException {
     super(group, id);
     this.trial = trial;
   }

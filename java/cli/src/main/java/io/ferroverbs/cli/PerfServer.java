@@ -6,13 +6,13 @@ import com.ibm.net.rdma.jverbs.verbs.PostSendMethod;
 import java.io.IOException;
 
 /** The answering end of a trial. An empty message ends it. */
-final class PerfServer extends PerfLink {
+final class PerfServer extends PerfConnection {
   private Greeting client;
   private IOException refusal;
   private PostReceiveMethod receives;
   private long round;
 
-  PerfServer(Links<?> group, ConnectionId id) throws IOException {
+  PerfServer(Connections<?> group, ConnectionId id) throws IOException {
     super(group, id);
   }
 

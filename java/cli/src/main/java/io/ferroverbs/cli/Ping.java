@@ -65,11 +65,12 @@ final class Ping extends TwoEnded {
   void visit(InetSocketAddress source, InetSocketAddress server)
       throws IOException, InterruptedException {
     requireUsage(
-        size >= PingLink.LEAST_SIZE && size <= PingLink.MOST_SIZE,
+        size >= PingConnection.LEAST_SIZE && size <= PingConnection.MOST_SIZE,
         "the size " + size + " is outside rping's range of 23 to 65535 bytes");
     requireUsage(count == null || count > 0, "the count is 0; leave -C out for no limit");
-    try (Links<PingLink> links = new Links<>(namedDevice(), timeout, PingLink::new)) {
-      PingLink link = links.connect(source, server);
+    try (Connections<PingConnection> links =
+        new Connections<>(namedDevice(), timeout, PingConnection::new)) {
+      PingConnection link = links.connect(source, server);
       Progress progress = new Progress("pings", this::remark);
       for (long round = 0; count == null || round < count; round++) {
         show(link.ping(round, size, validate));
@@ -82,23 +83,24 @@ final class Ping extends TwoEnded {
 
   @Override
   void serve(InetSocketAddress own) throws IOException {
-    try (Links<PingLink> links = new Links<>(namedDevice(), timeout, PingLink::new)) {
-      RdmaServerEndpoint<PingLink> listener = listen(links, own);
+    try (Connections<PingConnection> links =
+        new Connections<>(namedDevice(), timeout, PingConnection::new)) {
+      RdmaServerEndpoint<PingConnection> listener = listen(links, own);
       while (persistent) {
         try {
-          PingLink link = listener.accept();
+          PingConnection link = listener.accept();
           new Thread(() -> answerOrReport(link, listener)).start();
         } catch (IOException failure) {
           reportOrThrow(failure, listener.isClosed());
         }
       }
-      PingLink only = listener.accept();
+      PingConnection only = listener.accept();
       listener.close();
       answer(only);
     }
   }
 
-  private void answerOrReport(PingLink link, RdmaServerEndpoint<?> listener) {
+  private void answerOrReport(PingConnection link, RdmaServerEndpoint<?> listener) {
     try {
       try {
         answer(link);
@@ -111,7 +113,7 @@ final class Ping extends TwoEnded {
     }
   }
 
-  private void answer(PingLink link) throws IOException {
+  private void answer(PingConnection link) throws IOException {
     try (link) {
       long rounds = link.serve(this::show);
       print(new Summary(link.peer(), link.device(), rounds, false));

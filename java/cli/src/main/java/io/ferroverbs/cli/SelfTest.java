@@ -131,7 +131,8 @@ final class SelfTest extends TwoEnded {
       check(
           step.name(),
           () -> {
-            try (Links<VerbsChecks> links = new Links<>(device, timeout, VerbsChecks::new)) {
+            try (Connections<VerbsChecks> links =
+                new Connections<>(device, timeout, VerbsChecks::new)) {
               return step.body().run(links.connect(null, verbs));
             }
           });

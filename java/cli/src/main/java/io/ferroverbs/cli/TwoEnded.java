@@ -101,8 +101,8 @@ abstract class TwoEnded extends Subcommand {
     return true;
   }
 
-  final <L extends Link> RdmaServerEndpoint<L> listen(Links<L> links, InetSocketAddress own)
-      throws IOException {
+  final <L extends Connection> RdmaServerEndpoint<L> listen(
+      Connections<L> links, InetSocketAddress own) throws IOException {
     RdmaServerEndpoint<L> listener = links.listen(own);
     announce(listener.getConnectionId().getSourceAddress());
     return listener;

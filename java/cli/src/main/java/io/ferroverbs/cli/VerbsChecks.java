@@ -29,7 +29,7 @@ import java.util.stream.Stream;
  * The self-test of the verbs. The server opens its inbox to the client, and answers each receive
  * with its length and immediate data.
  */
-final class VerbsChecks extends Link {
+final class VerbsChecks extends Connection {
   private static final int LONGEST = 100_000;
   private static final int ANSWER = 2 * Integer.BYTES;
   private static final int IMMEDIATE = 0x0102_0304;
@@ -45,7 +45,7 @@ final class VerbsChecks extends Link {
   private MemoryRegion outbox;
   private PostReceiveMethod receive;
 
-  VerbsChecks(Links<?> group, ConnectionId id) throws IOException {
+  VerbsChecks(Connections<?> group, ConnectionId id) throws IOException {
     super(group, id);
   }
 

@@ -42,8 +42,9 @@ final class WorkerChecks {
   static String serve(Worker worker, InetSocketAddress own, Duration timeout) throws IOException {
     try (Peer client = worker.accept();
         MemoryRegion region = worker.allocate(LONGEST);
-        Links<VerbsChecks> links =
-            new Links<>(worker.getProtectionDomain().getContext(), timeout, VerbsChecks::new)) {
+        Connections<VerbsChecks> links =
+            new Connections<>(
+                worker.getProtectionDomain().getContext(), timeout, VerbsChecks::new)) {
       RdmaServerEndpoint<VerbsChecks> listener =
           links.listen(new InetSocketAddress(own.getAddress(), 0));
       new Thread(new FutureTask<>(() -> VerbsChecks.serve(listener))).start();

@@ -1,10 +1,10 @@
 package io.ferroverbs.transfer;
 
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
-import io.ferroverbs.access.VerbsAccess;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Buffers;
+import io.ferroverbs.internal.access.VerbsAccess;
 import java.nio.ByteBuffer;
 import java.util.Objects;
 

@@ -1,12 +1,12 @@
 package io.ferroverbs.transfer;
 
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
-import io.ferroverbs.access.VerbsAccess;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Library;
 import io.ferroverbs.internal.NativeLayouts;
+import io.ferroverbs.internal.access.VerbsAccess;
 import java.io.IOException;
 import java.util.Arrays;
 

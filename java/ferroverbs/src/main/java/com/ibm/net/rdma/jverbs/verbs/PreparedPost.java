@@ -28,8 +28,8 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   final long address;
 
   /**
-   * Whether an adapter's driver may be given the list as it is. The first execution checks it, and
-   * a setter that could change the outcome has the next do so again.
+   * Whether the device may be given the list as it is. The first execution checks it, and a setter
+   * that could change the outcome has the next do so again.
    */
   boolean isApproved;
 
@@ -59,9 +59,8 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     count = size;
     long bytes = (long) size * stride;
     for (Object request : requests) {
-      bytes +=
-          (long) Checks.given("a request in the list", (WorkRequest) request).getSgeCount()
-              * Abi.ELEMENT_BYTES;
+      int elements = Checks.given("a request in the list", (WorkRequest) request).getSgeCount();
+      bytes += (long) Checks.notNegative("the number of elements", elements) * Abi.ELEMENT_BYTES;
     }
     list = Block.reuse(bytes);
     address = list.address();

@@ -21,7 +21,7 @@ import java.util.function.Consumer;
  * reads, and then a sink, to which the server writes the text that it found. The server answers
  * each step with a message whose contents do not matter.
  */
-final class PingLink extends Link {
+final class PingConnection extends Connection {
   // rping's own range.
   static final int LEAST_SIZE = 23;
   static final int MOST_SIZE = 65_535;
@@ -39,7 +39,7 @@ final class PingLink extends Link {
   private PostSendMethod send;
   private long taken;
 
-  PingLink(Links<?> group, ConnectionId id) throws IOException {
+  PingConnection(Connections<?> group, ConnectionId id) throws IOException {
     super(group, id);
   }
 

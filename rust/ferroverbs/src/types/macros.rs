@@ -40,3 +40,14 @@ macro_rules! c_enum {
         }
     };
 }
+
+/// Has `Debug` show a type's name, and what these methods return.
+macro_rules! debug_by {
+    ($name:ident $(: $($method:ident),+)?) => {
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name))$($(.field(stringify!($method), &self.$method()))+)?.finish_non_exhaustive()
+            }
+        }
+    };
+}

@@ -8,7 +8,7 @@ import java.nio.ByteBuffer;
 import java.util.Random;
 
 /** What both ends of a trial have: the same bytes in an outbox, and an inbox of that size. */
-abstract class PerfLink extends Link {
+abstract class PerfConnection extends Connection {
   /** A prime, so that a page or a frame in the wrong place shows. */
   private static final int PATTERN_LENGTH = 65_537;
 
@@ -18,7 +18,7 @@ abstract class PerfLink extends Link {
   ByteBuffer outgoing;
   ByteBuffer incoming;
 
-  PerfLink(Links<?> group, ConnectionId id) throws IOException {
+  PerfConnection(Connections<?> group, ConnectionId id) throws IOException {
     super(group, id);
   }
 

@@ -12,21 +12,24 @@ import java.time.Duration;
 import java.util.concurrent.atomic.AtomicReference;
 
 /** Connects and accepts one kind of link. */
-final class Links<L extends Link> extends RdmaPassiveEndpointGroup<L> {
+final class Connections<L extends Connection> extends RdmaPassiveEndpointGroup<L> {
   final Duration timeout;
   private final VerbsContext device;
 
-  interface Factory<L extends Link> {
-    L create(Links<?> group, ConnectionId id) throws IOException;
+  interface Factory<L extends Connection> {
+    L create(Connections<?> group, ConnectionId id) throws IOException;
   }
 
   /** A null device has one chosen by the address. */
-  Links(VerbsContext device, Duration timeout, Factory<L> factory) throws IOException {
+  Connections(VerbsContext device, Duration timeout, Factory<L> factory) throws IOException {
     this(device, timeout, factory, new AtomicReference<>());
   }
 
-  private Links(
-      VerbsContext device, Duration timeout, Factory<L> factory, AtomicReference<Links<L>> self)
+  private Connections(
+      VerbsContext device,
+      Duration timeout,
+      Factory<L> factory,
+      AtomicReference<Connections<L>> self)
       throws IOException {
     super(id -> factory.create(self.get(), id));
     this.device = device;

@@ -1,4 +1,4 @@
-package io.ferroverbs.access;
+package io.ferroverbs.internal.access;
 
 import static java.lang.invoke.MethodType.methodType;
 

@@ -40,7 +40,7 @@ pub(super) enum Event {
 pub(super) trait Connection {
     /// Does what can be done, and returns whether there was anything.
     fn drive(&mut self) -> bool;
-    /// Has its descriptor become ready for work that comes after this.
+    /// Arms the link's descriptor, so that later work makes it readable.
     fn park(&mut self);
     /// Ends that. Returns false if it has no link.
     fn unpark(&mut self) -> bool;
@@ -54,16 +54,15 @@ enum State {
     Polled,
 }
 
-pub(super) struct Driver {
+pub(super) struct Scheduler {
     state: State,
     /// By list: whether the connection is on it.
     is_listed: [bool; 4],
 }
 
-impl Driver {
+impl Scheduler {
     pub(super) const NEW: Self = Self { state: State::Parked { polls: 0 }, is_listed: [false; 4] };
 
-    #[inline]
     pub(super) fn is_parked(&self) -> bool {
         matches!(self.state, State::Parked { .. })
     }

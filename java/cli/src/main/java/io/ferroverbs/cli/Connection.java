@@ -24,7 +24,7 @@ import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 
 /** One end of a connection, which one thread drives by polling. It counts its completions. */
-abstract class Link extends RdmaEndpoint {
+abstract class Connection extends RdmaEndpoint {
   private static final int POLL_BATCH = 32;
   private static final int POLLS_BETWEEN_CHECKS = 1024;
 
@@ -45,7 +45,7 @@ abstract class Link extends RdmaEndpoint {
   /** Memory of the peer. */
   record Remote(long address, int key) {}
 
-  Link(Links<?> group, ConnectionId id) throws IOException {
+  Connection(Connections<?> group, ConnectionId id) throws IOException {
     super(group, id);
     patience = group.timeout;
   }
