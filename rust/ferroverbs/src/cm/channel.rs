@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Event;
 use crate::os::{Mailbox, Signal};
-use crate::types::{During, Result};
+use crate::types::{During, Error, Result};
 
 /// Delivers the events of connection ids, from every device (`rdma_event_channel`).
 ///
@@ -21,10 +21,8 @@ impl EventChannel {
     /// Creates a channel (`rdma_create_event_channel`).
     pub fn new() -> Result<Self> {
         const VERB: &str = "create event channel";
-        Ok(Self {
-            events: Arc::new(Mailbox::new().during(VERB)?),
-            woken: Signal::new().during(VERB)?,
-        })
+        let events = Arc::new(Mailbox::new().during(VERB)?);
+        Ok(Self { events, woken: Signal::new().during(VERB)? })
     }
 
     /// Takes the oldest event, which needs no acknowledgement (`rdma_get_cm_event`).
@@ -32,6 +30,11 @@ impl EventChannel {
     /// Gives `None` after `timeout` or a [`wake`](Self::wake).
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Option<Event>> {
         self.woken.wait_for(self.as_fd(), timeout, || self.events.pop()).during("wait for an event")
+    }
+
+    /// As `wait`, for a caller that fails without an event.
+    pub(super) fn expect(&self, verb: &'static str, timeout: Option<Duration>) -> Result<Event> {
+        self.wait(timeout)?.ok_or_else(|| Error::timed_out(verb, timeout.unwrap_or_default()))
     }
 
     /// Ends one wait that is under way, or else the next that would block.

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind, Listener};
-use crate::types::{Error, ErrorKind, Notify, QueueLimits, Result};
+use crate::types::{Error, Notify, QueueLimits, Result};
 use crate::verbs::{
     Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context,
     ProtectionDomain, QueuePair, QueuePairOptions,
@@ -33,10 +33,8 @@ impl Default for ConnectionOptions {
 
 impl ConnectionOptions {
     pub(super) fn create_id(&self, events: &EventChannel) -> Result<ConnectionId> {
-        self.device.map_or_else(
-            || ConnectionId::new(events),
-            |device| Ok(ConnectionId::on_device(events, device)),
-        )
+        let Some(device) = self.device else { return ConnectionId::new(events) };
+        Ok(ConnectionId::on_device(events, device))
     }
 }
 
@@ -72,9 +70,9 @@ impl Connection {
         let events = EventChannel::new()?;
         let id = options.create_id(&events)?;
         id.resolve_address(None, address, options.timeout)?;
-        await_event(&events, EventKind::AddressResolved, Some(options.timeout))?;
+        events.expect("connect", Some(options.timeout))?.require(EventKind::AddressResolved)?;
         id.resolve_route(options.timeout)?;
-        await_event(&events, EventKind::RouteResolved, Some(options.timeout))?;
+        events.expect("connect", Some(options.timeout))?.require(EventKind::RouteResolved)?;
         Self::build(id, events, options, false)
     }
 
@@ -110,7 +108,7 @@ impl Connection {
             }
             let waited = start.elapsed();
             if let Some(timeout) = timeout.filter(|timeout| waited >= *timeout) {
-                return Err(timed_out("wait for a completion", timeout));
+                return Err(Error::timed_out("wait for a completion", timeout));
             } else if armed {
                 armed = self.channel.wait(timeout.map(|timeout| timeout - waited))?.is_none();
             } else if waited >= SPIN {
@@ -135,23 +133,11 @@ impl Connection {
         let capacity =
             depth(limits.send_depth).saturating_add(depth(limits.receive_depth)).saturating_mul(2);
         let capacity = capacity.min(context.attributes().max_completions);
-        let completions = context.create_completion_queue(
-            CompletionQueueOptions::new(capacity).with_channel(&channel),
-        )?;
-        let queue_pair = id.create_queue_pair(
-            &domain,
-            QueuePairOptions { limits, ..QueuePairOptions::new(&completions) },
-        )?;
-        Ok(Self {
-            queue_pair,
-            completions,
-            domain,
-            id,
-            events,
-            channel,
-            options: options.clone(),
-            accepting,
-        })
+        let plan = CompletionQueueOptions::new(capacity).with_channel(&channel);
+        let completions = context.create_completion_queue(plan)?;
+        let plan = QueuePairOptions { limits, ..QueuePairOptions::new(&completions) };
+        let (queue_pair, options) = (id.create_queue_pair(&domain, plan)?, options.clone());
+        Ok(Self { queue_pair, completions, domain, id, events, channel, options, accepting })
     }
 
     fn begin(&self) -> Result<()> {
@@ -160,17 +146,6 @@ impl Connection {
     }
 
     fn finish(&self) -> Result<Event> {
-        await_event(&self.events, EventKind::Established, Some(self.options.timeout))
+        self.events.expect("connect", Some(self.options.timeout))?.require(EventKind::Established)
     }
-}
-
-fn await_event(events: &EventChannel, kind: EventKind, timeout: Option<Duration>) -> Result<Event> {
-    events
-        .wait(timeout)?
-        .ok_or_else(|| timed_out("connect", timeout.unwrap_or_default()))?
-        .require(kind)
-}
-
-pub(super) fn timed_out(verb: &'static str, timeout: Duration) -> Error {
-    Error::new(ErrorKind::TimedOut, verb, format!("nothing came within {timeout:?}"))
 }

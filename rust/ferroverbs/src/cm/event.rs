@@ -72,17 +72,13 @@ impl Event {
 
     /// The error that this event means to somebody who waited for another.
     pub fn to_error(&self) -> Error {
+        const REFUSED: i32 = -libc::ECONNREFUSED;
         let error = Error::new(ErrorKind::Connection, "connect", self);
         match (self.kind(), self.status()) {
-            (EventKind::Rejected, status) => {
-                let error = error.with_errno(libc::ECONNREFUSED);
-                match status == NO_LISTENER || status == -libc::ECONNREFUSED {
-                    true => error.with_remedy(
-                        "Check that the server is listening, on the same kind of device",
-                    ),
-                    false => error,
-                }
-            }
+            (EventKind::Rejected, NO_LISTENER | REFUSED) => error
+                .with_errno(libc::ECONNREFUSED)
+                .with_remedy("Check that the server is listening, on the same kind of device"),
+            (EventKind::Rejected, _) => error.with_errno(libc::ECONNREFUSED),
             (EventKind::AddressError, status) => error.with_errno(status.abs()).with_remedy(REMEDY),
             (_, status @ ..0) => error.with_errno(-status),
             _ => error,

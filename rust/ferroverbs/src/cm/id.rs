@@ -1,20 +1,17 @@
 //! Connection ids.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::limits::Step;
 use super::reporter::{Reporter, Stage, wrong_stage};
+use super::step::{self, Step};
 use super::{ConnectionParameters, EventChannel};
 use crate::provider::registry::{self, Family};
 use crate::provider::{Connector, Reporter as _};
-use crate::types::{
-    Error, ErrorKind, QueuePairType, ResourceId, Result, checked, endpoints, settings,
-};
+use crate::types::{Error, QueuePairType, ResourceId, Result, checked, endpoints, settings};
 use crate::verbs::{Context, ProtectionDomain, QueuePair, QueuePairOptions};
 
 /// One end of a connection, or a listener (`rdma_cm_id`). No call blocks; outcomes come as events.
@@ -25,20 +22,35 @@ pub struct ConnectionId {
     attachment: Mutex<Attachment>,
 }
 
+type Connectors = Vec<(Family, Box<dyn Connector>)>;
+
 #[derive(Default)]
 struct Attachment {
     /// None at first, and several only while bound to a wildcard.
-    connectors: Vec<(Family, Box<dyn Connector>)>,
+    connectors: Connectors,
     type_of_service: Option<u8>,
     has_queue_pair: bool,
 }
 
 impl Attachment {
     fn connector(&self) -> Option<&dyn Connector> {
-        match &self.connectors[..] {
-            [(_, only)] => Some(&**only),
-            _ => None,
-        }
+        if let [(_, only)] = &self.connectors[..] { Some(&**only) } else { None }
+    }
+
+    fn on_device(&self) -> Option<(&dyn Connector, Context)> {
+        let context = Context::open(&self.connector()?.device_name()?);
+        self.connector().zip(context.inspect_err(|error| tracing::warn!("{error}")).ok())
+    }
+
+    fn new_connector(
+        &self,
+        family: Family,
+        reporter: &Arc<Reporter>,
+    ) -> Result<Box<dyn Connector>> {
+        family.device().map(Context::open).transpose()?;
+        let connector = family.connector(&(Arc::clone(reporter) as _))?;
+        self.type_of_service.map(|value| connector.set_type_of_service(value)).transpose()?;
+        Ok(connector)
     }
 }
 
@@ -51,10 +63,8 @@ impl ConnectionId {
 
     /// Creates an id that uses only this device.
     pub fn on_device(channel: &EventChannel, device: Context) -> Self {
-        Self {
-            reporter: Reporter::new(&channel.events, Some(device)),
-            attachment: Mutex::default(),
-        }
+        let reporter = Reporter::new(&channel.events, Some(device));
+        Self { reporter, attachment: Mutex::default() }
     }
 
     pub(super) fn requested(reporter: Arc<Reporter>, connector: Box<dyn Connector>) -> Self {
@@ -70,7 +80,7 @@ impl ConnectionId {
 
     /// Its device, once it has bound a specific address, resolved one, or come as a request.
     pub fn context(&self) -> Option<Context> {
-        self.reporter.named.or_else(|| context_of(self.attachment.lock().connector()?))
+        self.reporter.named.or_else(|| Some(self.attachment.lock().on_device()?.1))
     }
 
     /// Its own address, with the port that was chosen if it asked for port 0.
@@ -91,10 +101,7 @@ impl ConnectionId {
     /// Sets the IP type of service, or InfiniBand's class of service. Call it before resolving the route.
     pub fn set_type_of_service(&self, value: u8) -> Result<()> {
         let mut attachment = self.attachment.lock();
-        attachment
-            .connectors
-            .iter()
-            .try_for_each(|(_, connector)| connector.set_type_of_service(value))?;
+        attachment.connectors.iter().try_for_each(|(_, it)| it.set_type_of_service(value))?;
         attachment.type_of_service = Some(value);
         Ok(())
     }
@@ -108,39 +115,23 @@ impl ConnectionId {
         let mut attachment = self.attachment.lock();
         self.reporter.advance("bind", &[Stage::New], Stage::Bound, || {
             let families = Family::for_binding(self.reporter.named_device(), address)?;
-            let mut bound = self.bind_each(&attachment, &families, address);
-            for _ in 1..ATTEMPTS {
-                if address.port() == 0
-                    && bound.as_ref().is_err_and(|error| error.errno() == libc::EADDRINUSE)
-                {
-                    bound = self.bind_each(&attachment, &families, address);
-                }
-            }
-            attachment.connectors = bound.map_err(|error| error.about(address))?;
+            let bind_all = || {
+                let mut address = address;
+                Result::<Connectors>::from_iter(families.iter().map(|&family| {
+                    let connector = attachment.new_connector(family, &self.reporter)?;
+                    connector.bind(address)?;
+                    address = connector.local_address().unwrap_or(address);
+                    Ok((family, connector))
+                }))
+            };
+            let may_retry =
+                |error: &Error| address.port() == 0 && error.errno() == libc::EADDRINUSE;
+            let bound =
+                (1..ATTEMPTS).map(|_| bind_all()).find(|it| !it.as_ref().is_err_and(may_retry));
+            attachment.connectors =
+                bound.unwrap_or_else(bind_all).map_err(|it| it.about(address))?;
             Ok(())
         })
-    }
-
-    fn bind_each(
-        &self,
-        attachment: &Attachment,
-        families: &[Family],
-        mut address: SocketAddr,
-    ) -> Result<Vec<(Family, Box<dyn Connector>)>> {
-        let bind = |&family| {
-            let connector = self.new_connector(attachment, family)?;
-            connector.bind(address)?;
-            address = connector.local_address().unwrap_or(address);
-            Ok((family, connector))
-        };
-        families.iter().map(bind).collect()
-    }
-
-    fn new_connector(&self, attachment: &Attachment, family: Family) -> Result<Box<dyn Connector>> {
-        family.device().map(Context::open).transpose()?;
-        let connector = family.connector(&(Arc::clone(&self.reporter) as _))?;
-        attachment.type_of_service.map(|value| connector.set_type_of_service(value)).transpose()?;
-        Ok(connector)
     }
 
     /// Starts to take connection requests (`rdma_listen`). A backlog of zero means the default.
@@ -169,13 +160,10 @@ impl ConnectionId {
             let family = Family::for_destination(self.reporter.named_device(), destination)?;
             if !attachment.connectors.is_empty() {
                 attachment.connectors.retain(|(bound, _)| *bound == family);
-                return self.attached(&attachment, VERB)?.resolve_address(
-                    None,
-                    destination,
-                    timeout,
-                );
+                let bound = attachment.connector().ok_or_else(|| self.refusal(VERB))?;
+                return bound.resolve_address(None, destination, timeout);
             }
-            let connector = self.new_connector(&attachment, family)?;
+            let connector = attachment.new_connector(family, &self.reporter)?;
             connector.resolve_address(source, destination, timeout)?;
             attachment.connectors.push((family, connector));
             Ok(())
@@ -187,7 +175,7 @@ impl ConnectionId {
         const VERB: &str = "resolve route";
         let attachment = self.attachment.lock();
         self.reporter.advance(VERB, &[Stage::AddressResolved], Stage::ResolvingRoute, || {
-            self.attached(&attachment, VERB)?.resolve_route(timeout)
+            attachment.connector().ok_or_else(|| self.refusal(VERB))?.resolve_route(timeout)
         })
     }
 
@@ -199,26 +187,16 @@ impl ConnectionId {
     ) -> Result<QueuePair> {
         const VERB: &str = "create queue pair";
         let mut attachment = self.attachment.lock();
-        if let stage @ (Stage::Listening | Stage::ResolvingAddress | Stage::Ended) =
-            self.reporter.stage()
-        {
+        if let stage @ (Stage::Listening | Stage::ResolvingAddress | Stage::Ended) = self.stage() {
             return Err(wrong_stage(VERB, stage));
+        } else if attachment.has_queue_pair {
+            return Err(Error::wrong_state(VERB, "the connection id has had its queue pair"));
         }
-        if attachment.has_queue_pair {
-            return Err(Error::new(
-                ErrorKind::WrongState,
-                VERB,
-                "the connection id has had its queue pair",
-            ));
-        }
-        let (connector, context) = self.on_one_device(&attachment, VERB)?;
+        let (connector, context) = attachment.on_device().ok_or_else(|| self.refusal(VERB))?;
         context.require_own(VERB, "protection domain", domain.context())?;
         if options.kind != QueuePairType::Reliable {
-            return Err(Error::unsupported(
-                VERB,
-                context.name(),
-                "a datagram queue pair with a connection id",
-            ));
+            let feature = "a datagram queue pair with a connection id";
+            return Err(Error::unsupported(VERB, context.name(), feature));
         }
         let made = QueuePair::create(domain, options, |plan| {
             connector.create_queue_pair(domain.provider(), plan)
@@ -229,56 +207,35 @@ impl ConnectionId {
 
     /// Asks the resolved peer for a connection (`rdma_connect`), and reports `Established` or why not.
     pub fn connect(&self, parameters: &ConnectionParameters) -> Result<()> {
-        self.shake_hands(
-            Step::Connect,
-            Stage::RouteResolved,
-            Stage::Connecting,
-            parameters,
-            |connector| connector.connect(parameters),
-        )
+        self.shake_hands(step::CONNECT, parameters, |connector| connector.connect(parameters))
     }
 
     /// Accepts the request that this id came as (`rdma_accept`), and reports `Established`.
     pub fn accept(&self, parameters: &ConnectionParameters) -> Result<()> {
-        self.shake_hands(
-            Step::Accept,
-            Stage::Requested,
-            Stage::Accepting,
-            parameters,
-            |connector| connector.accept(parameters),
-        )
+        self.shake_hands(step::ACCEPT, parameters, |connector| connector.accept(parameters))
+    }
+
+    /// Refuses the request that this id came as (`rdma_reject`), with up to 148 bytes for the peer.
+    pub fn reject(&self, private_data: &[u8]) -> Result<()> {
+        let parameters =
+            ConnectionParameters { private_data: private_data.to_vec(), ..Default::default() };
+        self.shake_hands(step::REJECT, &parameters, |connector| connector.reject(private_data))
     }
 
     fn shake_hands(
         &self,
         step: Step,
-        from: Stage,
-        to: Stage,
         parameters: &ConnectionParameters,
         send: impl FnOnce(&dyn Connector) -> Result<()>,
     ) -> Result<()> {
-        let attachment = self.attachment.lock();
-        self.reporter.advance(step.verb(), &[from], to, || {
-            let (connector, context) = self.on_one_device(&attachment, step.verb())?;
-            parameters.check(step, context)?;
-            if !attachment.has_queue_pair {
-                return Err(Error::new(
-                    ErrorKind::WrongState,
-                    step.verb(),
-                    "the connection id has no queue pair",
-                ));
+        let (attachment, verb) = (self.attachment.lock(), step.verb);
+        self.reporter.advance(verb, &[step.from], step.to, || {
+            let (connector, context) = attachment.on_device().ok_or_else(|| self.refusal(verb))?;
+            step.check(parameters, context)?;
+            if step.to != Stage::Ended && !attachment.has_queue_pair {
+                return Err(Error::wrong_state(verb, "the connection id has no queue pair"));
             }
             send(connector)
-        })
-    }
-
-    /// Refuses the request that this id came as (`rdma_reject`), with up to 148 bytes for the peer.
-    pub fn reject(&self, private_data: &[u8]) -> Result<()> {
-        let (attachment, verb) = (self.attachment.lock(), Step::Reject.verb());
-        self.reporter.advance(verb, &[Stage::Requested], Stage::Ended, || {
-            let (connector, context) = self.on_one_device(&attachment, verb)?;
-            Step::Reject.check_private_data(context, private_data)?;
-            connector.reject(private_data)
         })
     }
 
@@ -287,32 +244,18 @@ impl ConnectionId {
     /// It does nothing if there is no connection. To abandon an attempt to connect, drop the id.
     pub fn disconnect(&self) -> Result<()> {
         let attachment = self.attachment.lock();
-        match self.reporter.stage() {
-            Stage::Connected | Stage::Accepting => {
-                self.attached(&attachment, "disconnect")?.disconnect()
-            }
+        match (self.stage(), attachment.connector()) {
+            (Stage::Connected | Stage::Accepting, Some(connector)) => connector.disconnect(),
             _ => Ok(()),
         }
     }
 
-    fn attached<'a>(
-        &self,
-        attachment: &'a Attachment,
-        verb: &'static str,
-    ) -> Result<&'a dyn Connector> {
-        attachment.connector().ok_or_else(|| wrong_stage(verb, self.reporter.stage()))
+    fn stage(&self) -> Stage {
+        self.reporter.stage()
     }
 
-    fn on_one_device<'a>(
-        &self,
-        attachment: &'a Attachment,
-        verb: &'static str,
-    ) -> Result<(&'a dyn Connector, Context)> {
-        let connector = self.attached(attachment, verb)?;
-        Ok((
-            connector,
-            context_of(connector).ok_or_else(|| wrong_stage(verb, self.reporter.stage()))?,
-        ))
+    fn refusal(&self, verb: &'static str) -> Error {
+        wrong_stage(verb, self.stage())
     }
 }
 
@@ -322,21 +265,10 @@ impl Drop for ConnectionId {
     }
 }
 
-impl fmt::Debug for ConnectionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ConnectionId")
-            .field("stage", &self.reporter.stage())
-            .field("peer", &self.peer_address())
-            .finish_non_exhaustive()
-    }
-}
+debug_by!(ConnectionId: stage, peer_address);
 
 /// The device that an id which names none would take to reach `destination`. Nothing is sent.
 pub fn device_for(destination: SocketAddr) -> Result<Context> {
     let (_, destination) = endpoints("resolve address", None, destination)?;
     Context::open(&settings::device().map_or_else(|| registry::device_for(destination), Ok)?)
-}
-
-fn context_of(connector: &dyn Connector) -> Option<Context> {
-    Context::open(&connector.device_name()?).inspect_err(|error| tracing::warn!("{error}")).ok()
 }

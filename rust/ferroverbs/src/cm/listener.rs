@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::connection::timed_out;
 use super::{Connection, ConnectionId, ConnectionOptions, Event, EventChannel, EventKind};
 use crate::types::Result;
 
@@ -42,10 +41,7 @@ impl Listener {
     pub fn prepare(&self, timeout: Option<Duration>) -> Result<(Connection, Event)> {
         let events = EventChannel::new()?;
         loop {
-            let mut event = self
-                .events
-                .wait(timeout)?
-                .ok_or_else(|| timed_out("accept", timeout.unwrap_or_default()))?;
+            let mut event = self.events.expect("accept", timeout)?;
             if let Some(id) = event.take_request() {
                 id.migrate(&events);
                 return Ok((Connection::build(id, events, &self.options, true)?, event));

@@ -11,9 +11,10 @@ mod channel;
 mod connection;
 mod event;
 mod id;
-mod limits;
+
 mod listener;
 mod reporter;
+mod step;
 
 pub use channel::EventChannel;
 pub use connection::{Connection, ConnectionOptions};

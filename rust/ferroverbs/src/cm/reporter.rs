@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{ConnectionId, Event};
 use crate::os::Mailbox;
 use crate::provider::{self, Connector};
-use crate::types::{Error, ErrorKind, EventKind, Report, ResourceId, Result};
+use crate::types::{Error, EventKind, Report, ResourceId, Result};
 use crate::verbs::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,5 +177,5 @@ impl provider::Reporter for Reporter {
 }
 
 pub(super) fn wrong_stage(verb: &'static str, stage: Stage) -> Error {
-    Error::new(ErrorKind::WrongState, verb, format!("the connection id {}", stage.describe()))
+    Error::wrong_state(verb, format!("the connection id {}", stage.describe()))
 }

@@ -12,27 +12,22 @@ pub(crate) struct Fifo<T> {
 }
 
 impl<T: Default> Fifo<T> {
-    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    #[inline]
     fn place(&self, index: usize) -> usize {
         self.front.wrapping_add(index) & self.places.len().wrapping_sub(1)
     }
 
-    #[inline]
     pub(crate) fn front(&self) -> Option<&T> {
         self.places.get(self.place(0)).filter(|_| self.len > 0)
     }
 
-    #[inline]
     pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut T> {
         let place = self.place(index);
         self.places.get_mut(place).filter(|_| index < self.len)

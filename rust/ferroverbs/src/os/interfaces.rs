@@ -35,13 +35,10 @@ impl HostAddress {
     /// A link-local address belongs to its own interface alone.
     #[cfg(feature = "hardware")]
     pub(crate) fn shares_subnet(&self, other: IpAddr) -> bool {
+        use IpAddr::{V4, V6};
         let common_bits = match (self.address.ip(), other) {
-            (IpAddr::V4(own), IpAddr::V4(other)) => {
-                (own.to_bits() ^ other.to_bits()).leading_zeros()
-            }
-            (IpAddr::V6(own), IpAddr::V6(other)) => {
-                (own.to_bits() ^ other.to_bits()).leading_zeros()
-            }
+            (V4(own), V4(other)) => (own.to_bits() ^ other.to_bits()).leading_zeros(),
+            (V6(own), V6(other)) => (own.to_bits() ^ other.to_bits()).leading_zeros(),
             _ => return false,
         };
         !is_link_local(&self.address) && common_bits >= self.prefix_len.into()

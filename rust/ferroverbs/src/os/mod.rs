@@ -1,6 +1,5 @@
 //! What the devices need from Linux: descriptors to wait on, mappings, locks, and one background thread.
 
-mod acceptor;
 mod alarm;
 mod copy;
 mod ending;
@@ -17,7 +16,6 @@ mod signal;
 mod socket;
 mod span;
 
-pub(crate) use acceptor::Acceptor;
 pub(crate) use alarm::Alarm;
 pub(crate) use copy::copy;
 pub use ending::unload;
@@ -29,7 +27,7 @@ pub(crate) use lock::{Guard, Lock};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
 pub(crate) use poller::{Dispatcher, Poller, Watch};
-pub(crate) use reactor::{Deadline, Lease, Reactor};
+pub(crate) use reactor::{Deadline, Lease, Reactor, weakly};
 pub(crate) use route::{is_routed_locally, source_for};
 pub(crate) use signal::{Signal, sleep};
 pub(crate) use socket::{has_hung_up, peer_user, unacknowledged_bytes};

@@ -45,11 +45,10 @@ impl Poller {
         self: &Arc<Self>,
         source: Arc<dyn AsFd + Send + Sync>,
         callback: impl Fn(Dispatcher) + Send + Sync + 'static,
-        _lease: Option<Lease>,
     ) -> io::Result<Watch> {
         let token = self.next_token.fetch_add(1, Ordering::Relaxed);
         self.callbacks.lock().insert(token, Arc::new(callback));
-        let watch = Watch { poller: Arc::clone(self), source, token, _lease };
+        let watch = Watch { poller: Arc::clone(self), source, token, _lease: None };
         epoll::add(&self.epoll, watch.source.as_fd(), EventData::new_u64(token), EventFlags::IN)?;
         Ok(watch)
     }
@@ -84,7 +83,7 @@ pub(crate) struct Watch {
     poller: Arc<Poller>,
     source: Arc<dyn AsFd + Send + Sync>,
     token: u64,
-    _lease: Option<Lease>,
+    pub(super) _lease: Option<Lease>,
 }
 
 impl Watch {

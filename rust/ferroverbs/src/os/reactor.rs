@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -50,7 +50,7 @@ impl Reactor {
 
     fn new() -> io::Result<Self> {
         let (poller, timers_changed) = (Poller::new()?, Arc::new(Signal::new()?));
-        let _timers_watch = poller.watch(timers_changed.clone(), |_| {}, None)?;
+        let _timers_watch = poller.watch(timers_changed.clone(), |_| {})?;
         ending::close_at_unload([poller.as_fd(), timers_changed.as_fd()]);
         Ok(Self {
             poller,
@@ -79,7 +79,9 @@ impl Reactor {
         source: Arc<dyn AsFd + Send + Sync>,
         callback: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Watch> {
-        self.poller.watch(source, for_owner(callback), Some(self.lease()?))
+        let mut watch = self.watch_passively(source, callback)?;
+        watch._lease = Some(self.lease()?);
+        Ok(watch)
     }
 
     /// As `watch`, for a descriptor that lasts, and that matters only while somebody holds a lease.
@@ -88,7 +90,10 @@ impl Reactor {
         source: Arc<dyn AsFd + Send + Sync>,
         callback: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Watch> {
-        self.poller.watch(source, for_owner(callback), None)
+        self.poller.watch(source, move |by| match by {
+            Dispatcher::Owner => callback(),
+            Dispatcher::Helper => {}
+        })
     }
 
     /// As `watch_passively`, until `callback` fails. A descriptor that has broken
@@ -175,9 +180,8 @@ impl Reactor {
     /// Runs the timers that are due, and returns the time until the next.
     fn fire_timers(&self) -> Option<Duration> {
         let now = Instant::now();
-        let due = || {
-            Some(self.timers.lock().first_entry().filter(|timer| timer.key().0 <= now)?.remove())
-        };
+        let due =
+            || Some(self.timers.lock().first_entry().filter(|it| it.key().0 <= now)?.remove());
         while let Some(timer) = due() {
             timer();
         }
@@ -187,12 +191,9 @@ impl Reactor {
     }
 }
 
-fn for_owner(callback: impl Fn()) -> impl Fn(Dispatcher) {
-    move |by| {
-        if by == Dispatcher::Owner {
-            callback()
-        }
-    }
+/// A callback that does not keep its subject alive.
+pub(crate) fn weakly<T>(subject: Weak<T>, action: impl Fn(&Arc<T>)) -> impl Fn() {
+    move || subject.upgrade().iter().for_each(&action)
 }
 
 /// Keeps the thread running.

@@ -86,13 +86,8 @@ impl<'a> Span<'a> {
     pub(crate) fn copy_from(self, source: Span<'_>) -> io::Result<()> {
         assert!(self.len == source.len, "spans of different lengths");
         if self.is_file() || source.is_file() {
-            return Self::copy_through_kernel(
-                self.start,
-                self.source,
-                source.start,
-                source.source,
-                self.len,
-            );
+            let (to, from) = (self.start, source.start);
+            return Self::copy_through_kernel(to, self.source, from, source.source, self.len);
         }
         // SAFETY: both ranges are valid for `len` bytes, by `new`.
         unsafe { copy(source.start, self.start, self.len) };
@@ -189,14 +184,9 @@ impl<'a> Span<'a> {
 
     /// A mapping does not fault in the rest of the page where its file now ends, so the size tells more.
     fn check_size(self) -> io::Result<()> {
-        match self.source {
-            Source::File(file, offset)
-                if (rustix::fs::fstat(file)?.st_size as u64) < offset + self.len as u64 =>
-            {
-                Err(Errno::FAULT.into())
-            }
-            _ => Ok(()),
-        }
+        let Source::File(file, offset) = self.source else { return Ok(()) };
+        let size = rustix::fs::fstat(file)?.st_size as u64;
+        if size < offset + self.len as u64 { Err(Errno::FAULT.into()) } else { Ok(()) }
     }
 
     /// It takes fields and not spans, so that its callers need not put those on the stack.

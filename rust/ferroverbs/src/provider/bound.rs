@@ -8,11 +8,27 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::types::raw::{self};
-use crate::types::{CompletionCell, Linked, QueuePairState, addresses};
+use crate::types::{CompletionCell, Linked, QueuePairState, addresses, raw};
 
-/// In place of a queue pair's state: its connection has ended. It is past every state, and final.
-pub(super) const ENDED: u32 = u32::MAX;
+/// The furthest state that a queue pair was seen in. Drivers queue a request that comes too early, or
+/// on iWARP too late, and may never say so.
+#[derive(Clone, Default)]
+pub(super) struct Reached(Arc<AtomicU32>);
+
+impl Reached {
+    /// Its connection has ended. That is past every state, and final.
+    pub(super) const ENDED: u32 = u32::MAX;
+
+    /// Returns whether it had not ended.
+    pub(super) fn set(&self, state: u32) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |old| (old != Self::ENDED).then_some(state)).is_ok()
+    }
+
+    #[inline(always)]
+    pub(super) fn allows(&self, needed: QueuePairState) -> bool {
+        (needed.code()..Self::ENDED).contains(&self.0.load(Relaxed))
+    }
+}
 
 /// As `ibv_post_send` and `ibv_post_recv`.
 pub(crate) type PostFunction<R> = unsafe extern "C" fn(*mut c_void, *mut R, *mut *mut R) -> c_int;
@@ -24,26 +40,25 @@ pub(crate) struct BoundQueuePair {
     pub(super) address: usize,
     pub(crate) post_send: PostFunction<raw::SendRequest>,
     pub(crate) post_receive: PostFunction<raw::ReceiveRequest>,
-    /// The state that the queue pair is known to have reached.
-    pub(super) state: Arc<AtomicU32>,
+    pub(super) reached: Reached,
 }
 
 impl BoundQueuePair {
-    #[inline(always)]
-    pub(crate) fn has_reached(&self, state: QueuePairState) -> bool {
-        (state.code()..ENDED).contains(&self.state.load(Relaxed))
-    }
-
+    /// `None` unless the queue pair is known to have reached the state that is `needed`.
+    ///
     /// # Safety
     /// As `post_list`, the queue pair exists, and `function` is its own.
     #[inline(always)]
     pub(crate) unsafe fn post<R: Linked>(
         &self,
+        needed: QueuePairState,
         function: PostFunction<R>,
         list: *const R,
-    ) -> Result<(), PostError> {
+    ) -> Option<Result<(), PostError>> {
         // SAFETY: the caller's promise.
-        unsafe { post_list(list, |list, refused| function(self.address as _, list, refused)) }
+        let post =
+            || unsafe { post_list(list, |list, bad| function(self.address as _, list, bad)) };
+        self.reached.allows(needed).then(post)
     }
 }
 
@@ -81,13 +96,8 @@ impl BoundCompletionQueue {
     /// The completion queue exists.
     #[inline(always)]
     pub(crate) unsafe fn poll(&self, into: &[CompletionCell]) -> c_int {
+        let room = into.len().min(c_int::MAX as usize) as c_int;
         // SAFETY: the caller's promise, and `into` has that much room, in the driver's layout.
-        unsafe {
-            (self.poll)(
-                self.address as _,
-                into.len().min(c_int::MAX as usize) as c_int,
-                into.as_ptr(),
-            )
-        }
+        unsafe { (self.poll)(self.address as _, room, into.as_ptr()) }
     }
 }

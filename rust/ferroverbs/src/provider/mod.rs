@@ -3,8 +3,11 @@
 //! The public types check arguments, and keep each parent alive for longer than its children, so a
 //! provider does neither. It releases a resource when that is dropped.
 #![allow(unsafe_code)]
+#![cfg_attr(
+    not(feature = "hardware"),
+    allow(dead_code, reason = "some of it is for drivers alone")
+)]
 
-#[cfg_attr(not(feature = "hardware"), allow(dead_code, reason = "only adapters have drivers"))]
 pub(crate) mod bound;
 #[cfg(feature = "hardware")]
 mod hardware;
@@ -34,14 +37,11 @@ pub(crate) trait Device: Send + Sync {
     fn events(&self) -> &AsyncEvents;
     fn query_port(&self, port: u8) -> Result<PortAttributes>;
     fn query_gid(&self, port: u8, index: u32) -> Result<Gid>;
-    fn create_domain(&self) -> Result<Box<dyn Domain>>;
+    fn create_domain(&'static self) -> Result<Box<dyn Domain>>;
     fn create_channel(&self) -> Result<Box<dyn Channel>>;
-    fn create_completion_queue(
-        &self,
-        id: ResourceId,
-        capacity: u32,
-        channel: Option<&dyn Channel>,
-        vector: u32,
+    fn create_completions(
+        &'static self,
+        _: CompletionQueuePlan,
     ) -> Result<Box<dyn CompletionQueue>>;
 
     /// The type and the interface of a GID.
@@ -72,8 +72,7 @@ pub(crate) trait Domain: Any + Send + Sync {
     fn create_shared_queue(
         &self,
         id: ResourceId,
-        depth: u32,
-        elements: u32,
+        wanted: SharedReceiveQueueAttributes,
     ) -> Result<Box<dyn SharedQueue>>;
     fn create_address_handle(&self, address: &AddressVector) -> Result<Box<dyn AddressHandle>>;
 
@@ -171,19 +170,20 @@ pub(crate) trait SharedQueue: Post<raw::ReceiveRequest> + Any + Send + Sync {
     fn set_limit(&self, limit: u32) -> Result<()>;
 }
 
+pub(crate) struct CompletionQueuePlan<'a> {
+    pub(crate) id: ResourceId,
+    pub(crate) capacity: u32,
+    pub(crate) channel: Option<&'a dyn Channel>,
+    pub(crate) vector: u32,
+}
+
 /// A queue pair to be made, from parts that all belong to one device.
 pub(crate) struct QueuePairPlan<'a> {
     pub(crate) id: ResourceId,
-    #[cfg_attr(
-        not(feature = "hardware"),
-        expect(dead_code, reason = "embedded devices have only RC")
-    )]
     pub(crate) kind: QueuePairType,
     pub(crate) limits: QueueLimits,
     /// How few inline bytes will do, if the driver refuses those of `limits`.
-    #[cfg_attr(not(feature = "hardware"), expect(dead_code, reason = "only drivers hide a limit"))]
     pub(crate) least_inline_bytes: u32,
-    #[cfg_attr(not(feature = "hardware"), expect(dead_code, reason = "only `mlx5` does that"))]
     pub(crate) may_copy_in_polls: bool,
     pub(crate) signal_all: bool,
     pub(crate) send_queue: &'a dyn CompletionQueue,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::hardware;
 use super::software::{self, shm, tcp};
 use super::{Connector, Device, Reporter};
-use crate::types::{Error, ErrorKind, Result, is_local, not_served};
+use crate::types::{Error, ErrorKind, Result, is_local, not_served, require_local};
 
 /// The device for this host, where no adapter serves.
 pub(crate) const FALLBACK: &str = shm::NAME;
@@ -30,12 +30,9 @@ pub fn device_names() -> Vec<String> {
 pub(crate) fn open(name: &str) -> Result<(String, &'static dyn Device)> {
     let (name, names) = (name.trim(), device_names());
     let Some(name) = names.iter().find(|known| known.eq_ignore_ascii_case(name)) else {
-        return Err(Error::new(
-            ErrorKind::NoDevice,
-            "open device",
-            format!("there is no device {name:?}"),
-        )
-        .with_remedy(format!("Choose from {}", names.join(", "))));
+        let detail = format!("there is no device {name:?}");
+        return Err(Error::new(ErrorKind::NoDevice, "open device", detail)
+            .with_remedy(format!("Choose from {}", names.join(", "))));
     };
     let device: &dyn Device = match Family::of(name) {
         #[cfg(feature = "hardware")]
@@ -73,11 +70,7 @@ impl Family {
 
     /// Where an id listens when it binds `address`.
     pub(crate) fn for_binding(named: Option<&str>, address: SocketAddr) -> Result<Vec<Self>> {
-        if !is_local("bind", address)? {
-            let error =
-                Error::invalid("bind", format!("{} is not an address of this host", address.ip()));
-            return Err(error.with_errno(libc::EADDRNOTAVAIL));
-        }
+        require_local("bind", "", address)?;
         Ok(match named {
             Some(name) => vec![Self::of(name)],
             None if address.ip().is_unspecified() => {

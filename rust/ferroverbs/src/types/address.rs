@@ -13,6 +13,12 @@ pub(crate) fn is_local(verb: &'static str, address: SocketAddr) -> Result<bool> 
     os::is_routed_locally(address).during(verb)
 }
 
+pub(crate) fn require_local(verb: &'static str, role: &str, address: SocketAddr) -> Result<()> {
+    let detail = format_args!("{role}{} is not an address of this host", address.ip());
+    let refusal = || Error::invalid(verb, detail).with_errno(libc::EADDRNOTAVAIL);
+    is_local(verb, address)?.then_some(()).ok_or_else(refusal)
+}
+
 /// Gives an IPv4 address that is written as IPv6 its plain form, and keeps a scope only where it has
 /// a meaning.
 pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
@@ -59,19 +65,11 @@ pub(crate) fn endpoints(
     match &mut source {
         Some(source) if source.ip().is_unspecified() => source.set_ip(any),
         Some(source) if source.is_ipv4() != destination.is_ipv4() => {
-            return Err(Error::invalid(
-                verb,
-                format!("{source} and {destination} are of different families"),
-            ));
+            let detail = format!("{source} and {destination} are of different families");
+            return Err(Error::invalid(verb, detail));
         }
-        Some(source) if !is_local(verb, *source)? => {
-            let error = Error::invalid(
-                verb,
-                format!("the source {} is not an address of this host", source.ip()),
-            );
-            return Err(error.with_errno(libc::EADDRNOTAVAIL));
-        }
-        _ => {}
+        Some(source) => require_local(verb, "the source ", *source)?,
+        None => {}
     }
     Ok((source, destination))
 }

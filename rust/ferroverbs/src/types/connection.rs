@@ -79,14 +79,16 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn new(kind: EventKind, status: i32) -> Self {
-        Self {
-            kind,
-            status,
-            private_data: Vec::new(),
-            responder_resources: 0,
-            initiator_depth: 0,
-            cause: None,
-        }
+        let (private_data, cause) = (Vec::new(), None);
+        Self { kind, status, private_data, responder_resources: 0, initiator_depth: 0, cause }
+    }
+
+    pub(crate) fn rejection(cause: &str) -> Self {
+        Self { cause: Some(cause.to_owned()), ..Self::new(EventKind::Rejected, REJECTED_BY_PEER) }
+    }
+
+    pub(crate) fn aborted(cause: impl fmt::Display) -> Self {
+        Self::failure(EventKind::ConnectError, libc::ECONNABORTED, cause)
     }
 
     pub(crate) fn failure(kind: EventKind, errno: i32, cause: impl fmt::Display) -> Self {

@@ -77,6 +77,14 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument, verb, detail)
     }
 
+    pub(crate) fn wrong_state(verb: &'static str, detail: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::WrongState, verb, detail)
+    }
+
+    pub(crate) fn timed_out(verb: &'static str, timeout: std::time::Duration) -> Self {
+        Self::new(ErrorKind::TimedOut, verb, format!("nothing came within {timeout:?}"))
+    }
+
     pub(crate) fn unsupported(verb: &'static str, device: &str, feature: &str) -> Self {
         Self::new(ErrorKind::Unsupported, verb, format!("{feature} is unsupported on {device}"))
     }

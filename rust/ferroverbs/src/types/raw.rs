@@ -92,6 +92,7 @@ pub struct DatagramTarget {
 
 impl Default for SendRequest {
     fn default() -> Self {
+        let atomic = AtomicTarget { address: 0, compare_or_add: 0, swap: 0, key: 0 };
         Self {
             id: 0,
             next: null(),
@@ -100,9 +101,7 @@ impl Default for SendRequest {
             opcode: Opcode::Send.code(),
             flags: 0,
             immediate: 0,
-            target: Target {
-                atomic: AtomicTarget { address: 0, compare_or_add: 0, swap: 0, key: 0 },
-            },
+            target: Target { atomic },
             reserved: [0; 7],
         }
     }

@@ -54,12 +54,8 @@ pub(crate) trait Linked: Copy {
         // SAFETY: the caller's promise.
         (0..element_count as usize).map(move |index| unsafe {
             let at = elements.add(index);
-            let address = load!(AtomicU64, (*at).address);
-            Element {
-                address,
-                length: load!(AtomicU32, (*at).length),
-                key: load!(AtomicU32, (*at).key),
-            }
+            let (length, key) = (load!(AtomicU32, (*at).length), load!(AtomicU32, (*at).key));
+            Element { address: load!(AtomicU64, (*at).address), length, key }
         })
     }
 
@@ -185,25 +181,11 @@ impl CompletionCell {
 
     #[inline(always)]
     pub(crate) fn set(&self, it: &Completion) {
-        let datagram = [
-            it.partition_index,
-            it.source_lid,
-            u16::from_ne_bytes([it.service_level, it.path_bits]),
-            0,
-        ];
-        let [ids, levels] = zerocopy::transmute!(datagram);
-        let words = [
-            it.status,
-            it.opcode,
-            it.vendor_error,
-            it.byte_len,
-            it.immediate,
-            it.queue_pair,
-            it.source_queue_pair,
-            it.flags,
-            ids,
-            levels,
-        ];
+        let ids = zerocopy::transmute!([it.partition_index, it.source_lid]);
+        let levels = u32::from_ne_bytes([it.service_level, it.path_bits, 0, 0]);
+        let outcome = [it.status, it.opcode, it.vendor_error, it.byte_len, it.immediate];
+        let origin = [it.queue_pair, it.source_queue_pair, it.flags, ids, levels];
+        let words: [u32; 10] = zerocopy::transmute!([outcome, origin]);
         self.0.store(it.id, Relaxed);
         self.1.iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
     }

@@ -1,8 +1,8 @@
 //! Which attributes each change of state needs and allows. Drivers only answer "invalid argument".
 
-use super::{Error, ErrorKind, QueuePairAttributes, QueuePairState, QueuePairType, Result};
+use super::{Error, QueuePairAttributes, QueuePairState, QueuePairType, Result};
 
-pub(super) const VERB: &str = "modify queue pair";
+pub(crate) const VERB: &str = "modify queue pair";
 
 bitflags::bitflags! {
     /// A set of attributes, with the bits of `ibv_qp_attr_mask`.
@@ -66,26 +66,20 @@ pub(crate) fn check(
     let to = change.state.unwrap_or(from);
     let Some((required, optional)) = step(kind, from, to) else {
         let detail = format!("there is no step from {from:?} to {to:?}");
-        return Err(Error::new(ErrorKind::WrongState, VERB, detail)
+        return Err(Error::wrong_state(VERB, detail)
             .with_remedy("The order is Reset, Init, ReadyToReceive, ReadyToSend"));
     };
     let given = change.given() - Given::STATE;
-    let complaints: Vec<String> =
-        [("lacks", required - given), ("forbids", given - required - optional)]
-            .into_iter()
-            .filter(|(_, attributes)| !attributes.is_empty())
-            .map(|(complaint, attributes)| format!("{complaint} {}", names(attributes)))
-            .collect();
-    if complaints.is_empty() {
-        return Ok(());
-    }
-    Err(Error::invalid(
-        VERB,
-        format!("the step from {from:?} to {to:?} {}", complaints.join("; it ")),
-    ))
+    let complaints = match (names(required - given), names(given - required - optional)) {
+        (None, None) => return Ok(()),
+        (Some(lacking), None) => format!("lacks {lacking}"),
+        (None, Some(extra)) => format!("forbids {extra}"),
+        (Some(lacking), Some(extra)) => format!("lacks {lacking}; it forbids {extra}"),
+    };
+    Err(Error::invalid(VERB, format!("the step from {from:?} to {to:?} {complaints}")))
 }
 
-fn names(attributes: Given) -> String {
+fn names(attributes: Given) -> Option<String> {
     let names = attributes.iter_names().map(|(name, _)| name.to_lowercase().replace('_', " "));
-    names.collect::<Vec<_>>().join(", ")
+    names.reduce(|all, name| all + ", " + &name)
 }

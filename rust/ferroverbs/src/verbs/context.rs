@@ -35,9 +35,7 @@ impl Context {
     pub fn open(name: &str) -> Result<Self> {
         static OPEN: Mutex<Vec<Context>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock();
-        if let Some(context) =
-            open.iter().find(|context| context.name().eq_ignore_ascii_case(name.trim()))
-        {
+        if let Some(context) = open.iter().find(|it| it.name().eq_ignore_ascii_case(name.trim())) {
             return Ok(*context);
         }
         let (name, device) = registry::open(name)?;
@@ -133,9 +131,8 @@ impl Context {
         needed: Capabilities,
         feature: &str,
     ) -> Result<()> {
-        self.supports(needed)
-            .then_some(())
-            .ok_or_else(|| Error::unsupported(verb, self.name(), feature))
+        let refusal = || Error::unsupported(verb, self.name(), feature);
+        self.supports(needed).then_some(()).ok_or_else(refusal)
     }
 
     /// Refuses a `part` that was made on another device.

@@ -37,12 +37,8 @@ impl Ranges {
 impl Context {
     /// Creates a protection domain (`ibv_alloc_pd`).
     pub fn create_protection_domain(&self) -> Result<ProtectionDomain> {
-        let provider = self.device().create_domain()?;
-        Ok(ProtectionDomain(Arc::new(Domain {
-            provider,
-            context: *self,
-            ranges: RwLock::default(),
-        })))
+        let (provider, ranges) = (self.device().create_domain()?, RwLock::default());
+        Ok(ProtectionDomain(Arc::new(Domain { provider, context: *self, ranges })))
     }
 }
 
@@ -65,16 +61,15 @@ impl ProtectionDomain {
     /// ```
     pub fn inject(&self, fault: Fault) -> Result<()> {
         const VERB: &str = "inject fault";
-        match fault {
-            Fault::FailRequest { nth: 0, .. } => {
-                Err(Error::invalid(VERB, "requests are counted from 1"))
-            }
+        let mistake = match fault {
+            Fault::FailRequest { nth: 0, .. } => "requests are counted from 1",
             Fault::FailRequest { status: Status::Success, .. } => {
-                Err(Error::invalid(VERB, "a request cannot fail with success"))
+                "a request cannot fail with success"
             }
-            _ if self.provider().inject(fault) => Ok(()),
-            _ => Err(Error::unsupported(VERB, self.context().name(), "fault injection")),
-        }
+            _ if self.provider().inject(fault) => return Ok(()),
+            _ => return Err(Error::unsupported(VERB, self.context().name(), "fault injection")),
+        };
+        Err(Error::invalid(VERB, mistake))
     }
 
     /// While this is held, no region is deregistered.

@@ -18,6 +18,7 @@ pub use context::{Context, EventWatch};
 pub use domain::ProtectionDomain;
 pub use memory::{MemoryRegion, Pages, Slice, Slices};
 pub use portability::warn_of_private_sink;
+pub(crate) use queue_pair::check_ranges;
 pub use queue_pair::{QueuePair, QueuePairOptions, ReceiveRequest, SendRequest};
 pub use shared_receive_queue::SharedReceiveQueue;
 

@@ -1,7 +1,6 @@
 //! One receive queue for many queue pairs.
 #![allow(unsafe_code)]
 
-use std::ptr::null;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,10 +9,10 @@ use super::{ProtectionDomain, ReceiveRequest, Slice};
 use crate::provider;
 use crate::types::raw::{self, Stopped};
 use crate::types::{
-    Capabilities, Refusal, Refused, ResourceId, Result, SharedReceiveQueueAttributes, at_most,
+    Capabilities, Refused, ResourceId, Result, SharedReceiveQueueAttributes, at_most,
 };
 use crate::verbs::completion::{SharedCompletionQueue, SharedTable};
-use crate::verbs::queue_pair::{Owning, gather, post_admitted};
+use crate::verbs::queue_pair::{Owning, admit_receive, gather, post_admitted};
 
 /// Receives that any of several queue pairs may consume (`ibv_srq`).
 ///
@@ -38,25 +37,15 @@ impl ProtectionDomain {
         elements: u32,
     ) -> Result<SharedReceiveQueue> {
         const VERB: &str = "create shared receive queue";
-        let context = self.context();
+        let (context, device) = (self.context(), self.context().attributes());
         context.require(VERB, Capabilities::SHARED_RECEIVE_QUEUE, "a shared receive queue")?;
-        at_most(VERB, "the depth", depth, context.attributes().max_shared_queue_depth)?;
-        at_most(
-            VERB,
-            "the number of elements",
-            elements,
-            context.attributes().max_shared_queue_elements,
-        )?;
-        let id = ResourceId::next();
-        let provider = self.provider().create_shared_queue(id, depth.max(1), elements.max(1))?;
-        let granted = provider.query()?;
-        Ok(SharedReceiveQueue(Arc::new(Queue {
-            provider,
-            table: Arc::default(),
-            granted,
-            id,
-            domain: self.clone(),
-        })))
+        at_most(VERB, "the depth", depth, device.max_shared_queue_depth)?;
+        at_most(VERB, "the number of elements", elements, device.max_shared_queue_elements)?;
+        let (id, depth, elements) = (ResourceId::next(), depth.max(1), elements.max(1));
+        let wanted = SharedReceiveQueueAttributes { depth, elements, limit: 0 };
+        let provider = self.provider().create_shared_queue(id, wanted)?;
+        let (granted, table, domain) = (provider.query()?, Arc::default(), self.clone());
+        Ok(SharedReceiveQueue(Arc::new(Queue { provider, table, granted, id, domain })))
     }
 }
 
@@ -86,7 +75,7 @@ impl SharedReceiveQueue {
     pub fn post_receive(&self, request: ReceiveRequest) -> Result<(), Refused<ReceiveRequest>> {
         let mut table = self.0.table.lock();
         let posted = gather(request.slices(), self.domain()).and_then(|elements| {
-            let raw = request.describe(table.ticket(self.0.id.0), &elements, null());
+            let raw = request.describe(table.ticket(self.0.id.0), &elements);
             // SAFETY: the table holds the slices until they complete or the queue is destroyed.
             unsafe { self.post_receive_raw(&raw) }.map_err(|stopped| stopped.reason)
         });
@@ -105,11 +94,7 @@ impl SharedReceiveQueue {
     /// As [`QueuePair::post_send_raw`](crate::QueuePair::post_send_raw).
     #[inline]
     pub unsafe fn post_receive_raw(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
-        let admit = |request: &raw::ReceiveRequest| {
-            (request.element_count <= self.0.granted.elements)
-                .then_some(())
-                .ok_or(Refusal::TooManyElements)
-        };
+        let admit = |request: &_| admit_receive(request, self.0.granted.elements);
         // SAFETY: the caller's promise.
         unsafe { post_admitted(&*self.0.provider, first, admit) }
     }

@@ -11,14 +11,14 @@ use rdma_sys as sys;
 
 use super::domain::{explain_pinning, with_limit};
 use super::vendor::Vendor;
-use super::{Descriptor, Native, check, destroyed, nothing_yet, released};
+use super::{Descriptor, Native, Owned, check, destroyed, nothing_yet};
 use crate::os::Lease;
-use crate::provider;
 use crate::provider::bound::{BoundCompletionQueue, PollFunction};
+use crate::provider::{self, CompletionQueuePlan, own};
 use crate::types::{CompletionCell, Error, Notify, ResourceId, Result};
 
 pub(super) struct Channel {
-    native: Native<sys::ibv_comp_channel>,
+    owned: Owned<sys::ibv_comp_channel>,
     descriptor: Descriptor,
 }
 
@@ -28,10 +28,9 @@ impl Channel {
         // SAFETY: the context is open, and the descriptor lives as long as the channel beside it.
         unsafe {
             let native = Native::new(VERB, sys::ibv_create_comp_channel(context.get()))?;
-            let descriptor = Descriptor::new(VERB, (*native.get()).fd);
-            let descriptor = descriptor
-                .inspect_err(|_| released(VERB, sys::ibv_destroy_comp_channel(native.get())))?;
-            Ok(Self { native, descriptor })
+            let destroy = ("destroy completion channel", sys::ibv_destroy_comp_channel as _);
+            let owned = Owned { native, destroy };
+            Ok(Self { descriptor: Descriptor::new(VERB, (*owned.native.get()).fd)?, owned })
         }
     }
 }
@@ -45,22 +44,13 @@ impl provider::Channel for Channel {
         let (mut queue, mut tag) = (null_mut(), null_mut());
         // SAFETY: destroying a queue waits until its events are acknowledged, so its tag is alive.
         unsafe {
-            if sys::ibv_get_cq_event(self.native.get(), &mut queue, &mut tag) == 0 {
+            if sys::ibv_get_cq_event(self.owned.native.get(), &mut queue, &mut tag) == 0 {
                 let id = Tag::of(tag).id;
                 sys::ibv_ack_cq_events(queue, 1);
                 return Ok(Some(id));
             }
         }
         nothing_yet("wait for a completion")
-    }
-}
-
-impl Drop for Channel {
-    fn drop(&mut self) {
-        // SAFETY: its queues keep it alive, so none is left.
-        released("destroy completion channel", unsafe {
-            sys::ibv_destroy_comp_channel(self.native.get())
-        });
     }
 }
 
@@ -99,14 +89,11 @@ impl CompletionQueue {
     pub(super) fn new(
         context: &Native<sys::ibv_context>,
         vendor: Vendor,
-        id: ResourceId,
-        capacity: u32,
-        channel: Option<&Channel>,
-        vector: u32,
+        CompletionQueuePlan { id, capacity, channel, vector }: CompletionQueuePlan,
     ) -> Result<Self> {
         let tag = Arc::new(Tag { id, overflowed: AtomicBool::new(false) });
-        let (user, channel) =
-            (Arc::as_ptr(&tag).cast_mut().cast(), channel.map_or(null_mut(), |it| it.native.get()));
+        let user = Arc::as_ptr(&tag).cast_mut().cast();
+        let channel = channel.map_or(null_mut(), |it| own::<Channel>(it).owned.native.get());
         // SAFETY: the context and the channel are open, and the tag outlives the queue.
         let created = unsafe {
             sys::ibv_create_cq(context.get(), capacity as i32, user, channel, vector as i32)
@@ -146,11 +133,7 @@ impl provider::CompletionQueue for CompletionQueue {
 
     fn bound(&self) -> Option<BoundCompletionQueue> {
         // SAFETY: the queue and its context exist, and the function's types have the same layouts.
-        let poll = unsafe {
-            transmute::<unsafe extern "C" fn(_, _, _) -> _, PollFunction>(
-                (*(*self.native.get()).context).ops.poll_cq?,
-            )
-        };
+        let poll: PollFunction = unsafe { transmute((*(*self.native.get()).context).ops.poll_cq?) };
         Some(BoundCompletionQueue { address: self.native.get() as usize, poll })
     }
 

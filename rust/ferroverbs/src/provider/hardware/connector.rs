@@ -87,12 +87,10 @@ impl Connector {
 
     fn set_option<T>(&self, verb: &'static str, option: c_int, mut value: T) -> Result<()> {
         let value = from_mut(&mut value).cast();
-        self.id.with(|id| {
-            // SAFETY: the value is as long as is claimed.
-            check(verb, unsafe {
-                sys::rdma_set_option(id, OPTION_ID, option, value, size_of::<T>())
-            })
-        })
+        // SAFETY: the value is as long as is claimed.
+        let set =
+            |id| unsafe { sys::rdma_set_option(id, OPTION_ID, option, value, size_of::<T>()) };
+        self.id.call(verb, set)
     }
 
     fn shake_hands(
@@ -112,11 +110,7 @@ impl Connector {
         // SAFETY: the id has a device, and the private data is copied before the call returns.
         self.id.with(|id| unsafe {
             if (*id).qp.is_null() {
-                return Err(Error::new(
-                    ErrorKind::WrongState,
-                    verb,
-                    "the id's queue pair was destroyed",
-                ));
+                return Err(Error::wrong_state(verb, "the id's queue pair was destroyed"));
             }
             check(verb, call(id, &mut native))
         })
@@ -145,12 +139,9 @@ impl provider::Connector for Connector {
     }
 
     fn listen(&self, backlog: u32) -> Result<()> {
-        self.id.with(|id| {
-            // SAFETY: the id is bound.
-            check("listen", unsafe {
-                sys::rdma_listen(id, backlog.min(c_int::MAX as u32) as c_int)
-            })
-        })?;
+        let length = backlog.min(c_int::MAX as u32) as c_int;
+        // SAFETY: the id is bound.
+        self.id.call("listen", |id| unsafe { sys::rdma_listen(id, length) })?;
         match self.twin.lock().as_ref().map_or(Ok(()), |twin| twin.listen(backlog)) {
             // An iWARP driver listens on a socket, and the kernel may have no IPv6.
             Err(error) if error.errno() == libc::EAFNOSUPPORT => Ok(()),
@@ -188,7 +179,7 @@ impl provider::Connector for Connector {
         let resolve = |id| unsafe {
             sys::rdma_resolve_addr(id, from, to.as_ptr().cast_mut().cast(), milliseconds(timeout))
         };
-        self.id.with(|id| check(VERB, resolve(id))).map_err(|error| match error.errno() {
+        self.id.call(VERB, resolve).map_err(|error| match error.errno() {
             libc::EADDRINUSE => error.about(source.unwrap_or(destination)),
             _ => {
                 let remedy = format!("Of this host's adapters, {}. {}", survey(), REMEDY);
@@ -198,10 +189,9 @@ impl provider::Connector for Connector {
     }
 
     fn resolve_route(&self, timeout: Duration) -> Result<()> {
-        self.id.with(|id| {
-            // SAFETY: the id has resolved its address.
-            check("resolve route", unsafe { sys::rdma_resolve_route(id, milliseconds(timeout)) })
-        })
+        // SAFETY: the id has resolved its address.
+        let resolve = |id| unsafe { sys::rdma_resolve_route(id, milliseconds(timeout)) };
+        self.id.call("resolve route", resolve)
     }
 
     fn set_type_of_service(&self, value: u8) -> Result<()> {
@@ -223,7 +213,7 @@ impl provider::Connector for Connector {
                     && self.unanswered.load(Ordering::Relaxed)
                     && QueuePair::create(own(domain), plan, None).is_ok() =>
             {
-                Err(Error::new(ErrorKind::WrongState, error.verb(), "the client has given up"))
+                Err(Error::wrong_state(error.verb(), "the client has given up"))
             }
             Err(error) => Err(error),
         }
@@ -249,21 +239,16 @@ impl provider::Connector for Connector {
     fn reject(&self, private_data: &[u8]) -> Result<()> {
         self.unanswered.store(false, Ordering::Relaxed);
         let data = if private_data.is_empty() { null() } else { private_data.as_ptr().cast() };
-        self.id.with(|id| {
-            // SAFETY: the data is copied before the call returns.
-            check("reject", unsafe { sys::rdma_reject(id, data, private_data.len() as u8) })
-        })
+        // SAFETY: the data is copied before the call returns.
+        self.id.call("reject", |id| unsafe { sys::rdma_reject(id, data, private_data.len() as u8) })
     }
 
     fn disconnect(&self) -> Result<()> {
-        // The kernel answers so if the connection has ended already.
-        self.id.disconnect().or_else(|error| {
-            if matches!(error.errno(), libc::EINVAL | libc::ECONNRESET) {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })
+        match self.id.disconnect() {
+            // The kernel answers so if the connection has ended already.
+            Err(error) if matches!(error.errno(), libc::EINVAL | libc::ECONNRESET) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use super::domain::Domain;
 use super::vendor::Vendor;
 use super::{Descriptor, Native, addresses, blank, check, manager, nothing_yet};
 use crate::os::{self, Lease, Reactor};
-use crate::provider::{self, own};
+use crate::provider::{self, CompletionQueuePlan};
 use crate::types::{
     AsyncEvent, AsyncEventKind, AsyncEvents, Capabilities, DeviceAttributes, During, Gid, GidType,
     LinkLayer, Mtu, PagingOperations, PortAttributes, PortState, ResourceId, Result, Transport,
@@ -110,14 +110,9 @@ fn open_alone(name: &str) -> Result<Native<sys::ibv_context>> {
 /// "none". The kernel gives out the lowest free one, so a first queue of 1 MiB keeps all others from it.
 fn cover_refused_offset(context: &Native<sys::ibv_context>) -> Result<CompletionQueue> {
     const ENTRY_BYTES: u32 = 32;
-    CompletionQueue::new(
-        context,
-        Vendor::SoftIwarp,
-        ResourceId::next(),
-        (1 << 20) / ENTRY_BYTES,
-        None,
-        0,
-    )
+    let (id, capacity) = (ResourceId::next(), (1 << 20) / ENTRY_BYTES);
+    let plan = CompletionQueuePlan { id, capacity, channel: None, vector: 0 };
+    CompletionQueue::new(context, Vendor::SoftIwarp, plan)
 }
 
 fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
@@ -133,6 +128,7 @@ fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
         (extended, (*context.get()).num_comp_vectors, (*(*context.get()).device).transport_type)
     };
     let (device, paging) = (&extended.orig_attr, &extended.odp_caps);
+    let by_transport = &paging.per_transport_caps;
     let count = |value: i32| value.max(0) as u32;
     let transport = Transport::from_code(transport as u32).unwrap_or(Transport::Unspecified);
     let vendor = Vendor::of(device.vendor_id);
@@ -162,12 +158,8 @@ fn query(context: &Native<sys::ibv_context>) -> Result<DeviceAttributes> {
         max_initiator_depth: depth(device.max_qp_init_rd_atom),
         max_shared_queue_depth: count(device.max_srq_wr),
         max_shared_queue_elements: count(device.max_srq_sge),
-        reliable_paging: PagingOperations::from_bits_truncate(
-            paging.per_transport_caps.rc_odp_caps,
-        ),
-        datagram_paging: PagingOperations::from_bits_truncate(
-            paging.per_transport_caps.ud_odp_caps,
-        ),
+        reliable_paging: PagingOperations::from_bits_truncate(by_transport.rc_odp_caps),
+        datagram_paging: PagingOperations::from_bits_truncate(by_transport.ud_odp_caps),
         iwarp_private_data: vendor.iwarp_private_data(),
     })
 }
@@ -184,28 +176,27 @@ fn take_event(context: &Native<sys::ibv_context>) -> Result<Option<AsyncEvent>> 
             return nothing_yet("take an adapter's event");
         }
         let element = &(*event).element;
-        let described =
-            AsyncEventKind::from_code((&raw const (*event).event_type).cast::<u32>().read())
-                .and_then(|kind| {
-                    let resource = match kind {
-                        CompletionQueueError => Some(Tag::of((*element.cq).cq_context).overflow()?),
-                        SharedQueueError | SharedQueueLimitReached => {
-                            Some(ResourceId((*element.srq).srq_context as u64))
-                        }
-                        QueuePairFatal
-                        | QueuePairRequestError
-                        | QueuePairAccessError
-                        | CommunicationEstablished
-                        | SendQueueDrained
-                        | PathMigrated
-                        | PathMigrationError
-                        | LastRequestReached => Some(ResourceId((*element.qp).qp_context as u64)),
-                        _ => None,
-                    };
-                    let port = (resource.is_none() && kind != DeviceFatal)
-                        .then_some(element.port_num as u8);
-                    Some(AsyncEvent { kind, resource, port, cause: None })
-                });
+        let kind = AsyncEventKind::from_code((&raw const (*event).event_type).cast::<u32>().read());
+        let described = kind.and_then(|kind| {
+            let resource = match kind {
+                CompletionQueueError => Some(Tag::of((*element.cq).cq_context).overflow()?),
+                SharedQueueError | SharedQueueLimitReached => {
+                    Some(ResourceId((*element.srq).srq_context as u64))
+                }
+                QueuePairFatal
+                | QueuePairRequestError
+                | QueuePairAccessError
+                | CommunicationEstablished
+                | SendQueueDrained
+                | PathMigrated
+                | PathMigrationError
+                | LastRequestReached => Some(ResourceId((*element.qp).qp_context as u64)),
+                _ => None,
+            };
+            let port =
+                (resource.is_none() && kind != DeviceFatal).then_some(element.port_num as u8);
+            Some(AsyncEvent { kind, resource, port, cause: None })
+        });
         sys::ibv_ack_async_event(event);
         Ok(described)
     }
@@ -241,14 +232,11 @@ impl provider::Device for Device {
     }
 
     fn query_gid(&self, port: u8, index: u32) -> Result<Gid> {
+        let mut gid = sys::ibv_gid { raw: [0; 16] };
         // SAFETY: the context is open, and a GID is plain bytes.
         unsafe {
-            let mut gid: sys::ibv_gid = blank();
-            check(
-                "query GID",
-                sys::ibv_query_gid(self.context.get(), port, index as i32, &mut gid),
-            )?;
-            Ok(Gid(gid.raw))
+            let answer = sys::ibv_query_gid(self.context.get(), port, index as i32, &mut gid);
+            check("query GID", answer).map(|()| Gid(gid.raw))
         }
     }
 
@@ -278,24 +266,20 @@ impl provider::Device for Device {
         all.filter(|it| addresses::serves(&name, *it)).collect()
     }
 
-    fn create_domain(&self) -> Result<Box<dyn provider::Domain>> {
-        Ok(Box::new(Domain::new(&self.context, &self.attributes)?))
+    fn create_domain(&'static self) -> Result<Box<dyn provider::Domain>> {
+        Ok(Box::new(Domain::new(&self.context, Vendor::of(self.attributes.vendor))?))
     }
 
     fn create_channel(&self) -> Result<Box<dyn provider::Channel>> {
         Ok(Box::new(Channel::new(&self.context)?))
     }
 
-    fn create_completion_queue(
+    fn create_completions(
         &self,
-        id: ResourceId,
-        capacity: u32,
-        channel: Option<&dyn provider::Channel>,
-        vector: u32,
+        plan: CompletionQueuePlan,
     ) -> Result<Box<dyn provider::CompletionQueue>> {
-        let channel = channel.map(|channel| own(channel));
-        let vendor = Vendor::of(self.attributes.vendor);
-        let mut queue = CompletionQueue::new(&self.context, vendor, id, capacity, channel, vector)?;
+        let mut queue =
+            CompletionQueue::new(&self.context, Vendor::of(self.attributes.vendor), plan)?;
         queue.event_lease = Some(self.reactor.lease().during("create completion queue")?);
         Ok(Box::new(queue))
     }

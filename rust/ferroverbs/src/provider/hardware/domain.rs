@@ -9,29 +9,26 @@ use rustix::process::{Resource, getrlimit};
 use super::post::post_receives;
 use super::queue_pair::QueuePair;
 use super::vendor::Vendor;
-use super::{Native, blank, check, destroyed, released};
+use super::{Native, Owned, blank, check, destroyed};
 use crate::provider::{self, Post, QueuePairPlan};
 use crate::types::raw::{self, Stopped};
 use crate::types::{
-    Access, AddressVector, Capabilities, DeviceAttributes, Error, Gid, GlobalRoute, Memory,
-    ResourceId, Result, SharedReceiveQueueAttributes, WRITABLE_FILES,
+    Access, AddressVector, Error, Gid, GlobalRoute, Memory, ResourceId, Result,
+    SharedReceiveQueueAttributes, WRITABLE_FILES,
 };
 
 pub(super) struct Domain {
-    pub(super) native: Native<sys::ibv_pd>,
+    pub(super) owned: Owned<sys::ibv_pd>,
     pub(super) vendor: Vendor,
-    capabilities: Capabilities,
 }
 
 impl Domain {
-    pub(super) fn new(
-        context: &Native<sys::ibv_context>,
-        device: &DeviceAttributes,
-    ) -> Result<Self> {
+    pub(super) fn new(context: &Native<sys::ibv_context>, vendor: Vendor) -> Result<Self> {
         // SAFETY: the context is open.
-        let native =
-            Native::new("create protection domain", unsafe { sys::ibv_alloc_pd(context.get()) })?;
-        Ok(Self { native, vendor: Vendor::of(device.vendor), capabilities: device.capabilities })
+        let created = unsafe { sys::ibv_alloc_pd(context.get()) };
+        let native = Native::new("create protection domain", created)?;
+        let destroy = ("destroy protection domain", sys::ibv_dealloc_pd as _);
+        Ok(Self { owned: Owned { native, destroy }, vendor })
     }
 }
 
@@ -58,8 +55,9 @@ impl provider::Domain for Domain {
     ) -> Result<Box<dyn provider::Region>> {
         let start = memory.address as *mut c_void;
         // SAFETY: the caller keeps the memory valid.
-        let created =
-            unsafe { sys::ibv_reg_mr(self.native.get(), start, memory.len, access.bits() as i32) };
+        let created = unsafe {
+            sys::ibv_reg_mr(self.owned.native.get(), start, memory.len, access.bits() as i32)
+        };
         let writes_file = memory.is_mapped_file() && access.contains(Access::LOCAL_WRITE);
         let explain = |error: Error| match error.about(format_args!("{} bytes", memory.len)) {
             error if writes_file && error.errno() == libc::EFAULT => {
@@ -71,36 +69,24 @@ impl provider::Domain for Domain {
     }
 
     fn create_queue_pair(&self, plan: &QueuePairPlan<'_>) -> Result<Box<dyn provider::QueuePair>> {
-        if !self.capabilities.contains(Capabilities::MANUAL_CONNECTION) {
-            // SAFETY: the domain's device is open.
-            let device = unsafe { super::device::name_of((*(*self.native.get()).context).device) };
-            return Err(Error::unsupported(
-                "create queue pair",
-                &device,
-                "a queue pair without a connection id",
-            ));
-        }
         Ok(Box::new(QueuePair::create(self, plan, None)?))
     }
 
     fn create_shared_queue(
         &self,
         id: ResourceId,
-        depth: u32,
-        elements: u32,
+        sizes: SharedReceiveQueueAttributes,
     ) -> Result<Box<dyn provider::SharedQueue>> {
-        let attr = sys::ibv_srq_attr { max_wr: depth, max_sge: elements, srq_limit: 0 };
+        let attr = sys::ibv_srq_attr { max_wr: sizes.depth, max_sge: sizes.elements, srq_limit: 0 };
         let mut wanted = sys::ibv_srq_init_attr { srq_context: id.0 as *mut c_void, attr };
         // SAFETY: the domain exists.
-        let created = unsafe { sys::ibv_create_srq(self.native.get(), &mut wanted) };
+        let created = unsafe { sys::ibv_create_srq(self.owned.native.get(), &mut wanted) };
         let native =
             Native::new("create shared receive queue", created).map_err(explain_pinning)?;
-        Ok(Box::new(SharedQueue {
-            native,
-            vendor: self.vendor,
-            granted: wanted.attr,
-            limit: AtomicU32::new(0),
-        }))
+        let owned =
+            Owned { native, destroy: ("destroy shared receive queue", sys::ibv_destroy_srq) };
+        let (vendor, granted) = (self.vendor, wanted.attr);
+        Ok(Box::new(SharedQueue { owned, vendor, granted, limit: AtomicU32::new(0) }))
     }
 
     fn create_address_handle(
@@ -108,15 +94,10 @@ impl provider::Domain for Domain {
         address: &AddressVector,
     ) -> Result<Box<dyn provider::AddressHandle>> {
         // SAFETY: the domain exists.
-        let created = unsafe { sys::ibv_create_ah(self.native.get(), &mut to_native(address)) };
-        Ok(Box::new(AddressHandle(Native::new("create address handle", created)?)))
-    }
-}
-
-impl Drop for Domain {
-    fn drop(&mut self) {
-        // SAFETY: its children keep it alive, so none is left.
-        released("destroy protection domain", unsafe { sys::ibv_dealloc_pd(self.native.get()) });
+        let created =
+            unsafe { sys::ibv_create_ah(self.owned.native.get(), &mut to_native(address)) };
+        let native = Native::new("create address handle", created)?;
+        Ok(Box::new(Owned { native, destroy: ("destroy address handle", sys::ibv_destroy_ah) }))
     }
 }
 
@@ -129,12 +110,9 @@ impl provider::Region for Region {
     }
 
     fn deregister(self: Box<Self>) -> Result<()> {
+        let region = self.0.get();
         // SAFETY: the region exists, and has no windows.
-        unsafe {
-            destroyed("deregister memory", (*self.0.get()).context, || {
-                sys::ibv_dereg_mr(self.0.get())
-            })
-        }
+        unsafe { destroyed("deregister memory", (*region).context, || sys::ibv_dereg_mr(region)) }
     }
 }
 
@@ -163,23 +141,14 @@ pub(super) fn from_native(native: &sys::ibv_ah_attr) -> AddressVector {
     AddressVector { port: native.port_num, lid: native.dlid, service_level: native.sl, route }
 }
 
-struct AddressHandle(Native<sys::ibv_ah>);
-
-impl provider::AddressHandle for AddressHandle {
+impl provider::AddressHandle for Owned<sys::ibv_ah> {
     fn as_raw(&self) -> *mut c_void {
-        self.0.get().cast()
-    }
-}
-
-impl Drop for AddressHandle {
-    fn drop(&mut self) {
-        // SAFETY: the handle exists.
-        released("destroy address handle", unsafe { sys::ibv_destroy_ah(self.0.get()) });
+        self.native.get().cast()
     }
 }
 
 pub(super) struct SharedQueue {
-    pub(super) native: Native<sys::ibv_srq>,
+    pub(super) owned: Owned<sys::ibv_srq>,
     vendor: Vendor,
     /// What is known without asking, for drivers that answer no query.
     granted: sys::ibv_srq_attr,
@@ -191,7 +160,7 @@ impl Post<raw::ReceiveRequest> for SharedQueue {
         // SAFETY: the caller promises a valid list, which has the C layout and is only read.
         unsafe {
             post_receives(self.vendor, &*first, |list, refused| {
-                sys::ibv_post_srq_recv(self.native.get(), list, refused)
+                sys::ibv_post_srq_recv(self.owned.native.get(), list, refused)
             })
         }
     }
@@ -202,15 +171,12 @@ impl provider::SharedQueue for SharedQueue {
         let mut found =
             sys::ibv_srq_attr { srq_limit: self.limit.load(Ordering::Relaxed), ..self.granted };
         // SAFETY: the queue exists.
-        match unsafe { sys::ibv_query_srq(self.native.get(), &mut found) } {
+        match unsafe { sys::ibv_query_srq(self.owned.native.get(), &mut found) } {
             libc::EOPNOTSUPP => {}
             returned => check("query shared receive queue", returned)?,
         }
-        Ok(SharedReceiveQueueAttributes {
-            depth: found.max_wr,
-            elements: found.max_sge,
-            limit: found.srq_limit,
-        })
+        let sys::ibv_srq_attr { max_wr: depth, max_sge: elements, srq_limit: limit } = found;
+        Ok(SharedReceiveQueueAttributes { depth, elements, limit })
     }
 
     fn set_limit(&self, limit: u32) -> Result<()> {
@@ -218,18 +184,9 @@ impl provider::SharedQueue for SharedQueue {
         let mask = sys::ibv_srq_attr_mask::IBV_SRQ_LIMIT.0 as i32;
         // SAFETY: the queue exists.
         check("arm shared receive queue", unsafe {
-            sys::ibv_modify_srq(self.native.get(), &mut change, mask)
+            sys::ibv_modify_srq(self.owned.native.get(), &mut change, mask)
         })?;
         self.limit.store(limit, Ordering::Relaxed);
         Ok(())
-    }
-}
-
-impl Drop for SharedQueue {
-    fn drop(&mut self) {
-        // SAFETY: its queue pairs keep it alive, so none is left.
-        released("destroy shared receive queue", unsafe {
-            sys::ibv_destroy_srq(self.native.get())
-        });
     }
 }

@@ -4,6 +4,7 @@
 //! librdmacm changes an id and its queue pair while it takes an event, so one lock covers all its calls.
 
 use std::collections::HashMap;
+use std::ffi::c_int;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::ptr::{NonNull, null_mut};
@@ -16,23 +17,25 @@ use socket2::{SockAddr, SockAddrStorage};
 use super::addresses::{no_guid, survey};
 use super::connector::Connector;
 use super::device::{device_names, name_of};
-use super::queue_pair::Reached;
+
 use super::{Descriptor, Native, check, released};
 use crate::os::{Lease, Reactor, Watch, close_at_unload};
 use crate::provider::Reporter;
+use crate::provider::bound::Reached;
 use crate::types::{During, EventKind, Report, Result};
 
 const VERB: &str = "open the connection manager";
 
 static MANAGER: Mutex<Option<Manager>> = Mutex::new(None);
 
+type CmId = *mut sys::rdma_cm_id;
 /// An id that only probes has no reporter.
-type Audience = (Option<Weak<dyn Reporter>>, Reached);
+type WeakReporter = Option<Weak<dyn Reporter>>;
 
 struct Manager {
     channel: Native<sys::rdma_event_channel>,
     /// Who hears of each id's events, by the id's address.
-    reporters: HashMap<usize, Audience>,
+    reporters: HashMap<usize, (WeakReporter, Reached)>,
     /// Held while there are ids.
     lease: Option<Lease>,
     _watch: Watch,
@@ -79,12 +82,8 @@ pub(super) fn context_named(name: &str) -> Option<Native<sys::ibv_context>> {
     unsafe {
         let list = NonNull::new(sys::rdma_get_devices(&mut count))?;
         let contexts = std::slice::from_raw_parts(list.as_ptr(), count as usize);
-        contexts
-            .iter()
-            .find(|context| name_of((***context).device) == name)
-            .copied()
-            .and_then(NonNull::new)
-            .map(Native)
+        let found = contexts.iter().find(|context| name_of((***context).device) == name)?;
+        NonNull::new(*found).map(Native)
     }
 }
 
@@ -96,7 +95,7 @@ pub(super) struct Id {
 }
 
 impl Id {
-    pub(super) fn new(reporter: Option<Weak<dyn Reporter>>) -> Result<Self> {
+    pub(super) fn new(reporter: WeakReporter) -> Result<Self> {
         const VERB: &str = "create connection id";
         Manager::with(|manager| {
             let (mut id, space) = (null_mut(), sys::rdma_port_space::RDMA_PS_TCP);
@@ -111,17 +110,20 @@ impl Id {
     }
 
     /// The pointer is valid, and `action`'s alone.
-    pub(super) fn with<T>(&self, action: impl FnOnce(*mut sys::rdma_cm_id) -> T) -> T {
+    pub(super) fn with<T>(&self, action: impl FnOnce(CmId) -> T) -> T {
         let _alone = MANAGER.lock();
         action(self.native.get())
     }
 
+    /// As `with`, for a call that returns -1 if it fails.
+    pub(super) fn call(&self, verb: &'static str, call: impl FnOnce(CmId) -> c_int) -> Result<()> {
+        self.with(|id| check(verb, call(id)))
+    }
+
     pub(super) fn bind(&self, address: SocketAddr) -> Result<()> {
         let address = SockAddr::from(address);
-        self.with(|id| {
-            // SAFETY: the address is only read.
-            check("bind", unsafe { sys::rdma_bind_addr(id, address.as_ptr().cast_mut().cast()) })
-        })
+        // SAFETY: the address is only read.
+        self.call("bind", |id| unsafe { sys::rdma_bind_addr(id, address.as_ptr() as _) })
     }
 
     /// Does nothing before it has a device.
@@ -155,13 +157,13 @@ impl Drop for Id {
 
 /// # Safety
 /// The id is valid, and the manager's lock is held.
-unsafe fn disconnect(id: *mut sys::rdma_cm_id, reached: &Reached) -> Result<()> {
+unsafe fn disconnect(id: CmId, reached: &Reached) -> Result<()> {
     // SAFETY: the caller's promise. An id's context, if it has one, is open.
     unsafe {
         let Some(context) = (*id).verbs.as_ref() else { return Ok(()) };
         // iWARP's drivers would take further requests, and never complete them.
         if (*context.device).transport_type == sys::ibv_transport_type::IBV_TRANSPORT_IWARP {
-            reached.end();
+            reached.set(Reached::ENDED);
         }
         check("disconnect", sys::rdma_disconnect(id))
     }
@@ -218,11 +220,7 @@ fn pump() {
 }
 
 impl Manager {
-    fn enter(
-        &mut self,
-        native: Native<sys::rdma_cm_id>,
-        reporter: Option<Weak<dyn Reporter>>,
-    ) -> Id {
+    fn enter(&mut self, native: Native<sys::rdma_cm_id>, reporter: WeakReporter) -> Id {
         let reached = Reached::default();
         self.reporters.insert(native.get() as usize, (reporter, reached.clone()));
         Id { native, reached }
@@ -298,19 +296,11 @@ unsafe fn copy(kind: EventKind, event: &sys::rdma_cm_event) -> Report {
     // SAFETY: that port space uses this member, whose private data the event owns.
     unsafe {
         let sent = &event.param.conn;
-        let private_data = match sent.private_data.is_null() {
-            true => Vec::new(),
-            false => {
-                std::slice::from_raw_parts(sent.private_data.cast(), sent.private_data_len.into())
-                    .to_vec()
-            }
-        };
-        let (responder_resources, initiator_depth) =
-            (sent.responder_resources, sent.initiator_depth);
+        let len = if sent.private_data.is_null() { 0 } else { sent.private_data_len.into() };
         Report {
-            private_data,
-            responder_resources,
-            initiator_depth,
+            private_data: (0..len).map(|at| *sent.private_data.cast::<u8>().add(at)).collect(),
+            responder_resources: sent.responder_resources,
+            initiator_depth: sent.initiator_depth,
             ..Report::new(kind, event.status)
         }
     }

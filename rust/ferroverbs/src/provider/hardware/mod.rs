@@ -24,7 +24,7 @@ pub(crate) use device::{Device, device_names};
 pub(crate) use manager::manages_connections;
 use rdma_sys as sys;
 
-use crate::types::{Error, Result, raw};
+use crate::types::{During, Error, Result, raw};
 
 /// A pointer to an object of the C libraries, whose calls are safe from any thread.
 struct Native<T>(NonNull<T>);
@@ -37,13 +37,24 @@ unsafe impl<T> Sync for Native<T> {}
 impl<T> Native<T> {
     /// For calls that return null and set `errno`.
     fn new(verb: &'static str, created: *mut T) -> Result<Self> {
-        NonNull::new(created)
-            .map(Self)
-            .ok_or_else(|| Error::system(verb, io::Error::last_os_error()))
+        NonNull::new(created).map(Self).ok_or_else(io::Error::last_os_error).during(verb)
     }
 
     fn get(&self) -> *mut T {
         self.0.as_ptr()
+    }
+}
+
+/// An object that is destroyed on drop. Its children keep its owner alive, so by then none is left.
+struct Owned<T> {
+    native: Native<T>,
+    destroy: (&'static str, unsafe extern "C" fn(*mut T) -> c_int),
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the object exists, and that is its own destructor.
+        released(self.destroy.0, unsafe { self.destroy.1(self.native.get()) });
     }
 }
 
@@ -112,7 +123,7 @@ impl Descriptor {
     /// `fd` stays open for as long as the result lives.
     unsafe fn new(verb: &'static str, fd: RawFd) -> Result<Self> {
         let descriptor = Self(fd);
-        rustix::io::ioctl_fionbio(&descriptor, true).map_err(|cause| Error::system(verb, cause))?;
+        rustix::io::ioctl_fionbio(&descriptor, true).during(verb)?;
         Ok(descriptor)
     }
 }
@@ -126,50 +137,27 @@ impl AsFd for Descriptor {
 
 /// The raw types reach the driver by a pointer cast, so they must match C field for field.
 macro_rules! same_layout {
-    ($ours:ty, $theirs:ty, $($field:ident = $c_field:ident),+) => {
-        const _: () = {
+    ($($ours:ty = $theirs:ty { $($field:ident = $c_field:ident),+ })+) => {
+        $(const _: () = {
             assert!(size_of::<$ours>() == size_of::<$theirs>());
             $(assert!(offset_of!($ours, $field) == offset_of!($theirs, $c_field));)+
-        };
+        };)+
     };
 }
 
-same_layout!(raw::Element, sys::ibv_sge, address = addr, length = length, key = lkey);
-same_layout!(
-    raw::ReceiveRequest,
-    sys::ibv_recv_wr,
-    id = wr_id,
-    next = next,
-    elements = sg_list,
-    element_count = num_sge
-);
-same_layout!(
-    raw::SendRequest,
-    sys::ibv_send_wr,
-    id = wr_id,
-    next = next,
-    elements = sg_list,
-    element_count = num_sge,
-    opcode = opcode,
-    flags = send_flags,
-    immediate = imm_data_invalidated_rkey_union,
-    target = wr,
-    reserved = qp_type
-);
-same_layout!(
-    raw::Completion,
-    sys::ibv_wc,
-    id = wr_id,
-    status = status,
-    opcode = opcode,
-    vendor_error = vendor_err,
-    byte_len = byte_len,
-    immediate = imm_data_invalidated_rkey_union,
-    queue_pair = qp_num,
-    source_queue_pair = src_qp,
-    flags = wc_flags,
-    partition_index = pkey_index,
-    source_lid = slid,
-    service_level = sl,
-    path_bits = dlid_path_bits
-);
+same_layout! {
+    raw::Element = sys::ibv_sge { address = addr, length = length, key = lkey }
+    raw::ReceiveRequest = sys::ibv_recv_wr {
+        id = wr_id, next = next, elements = sg_list, element_count = num_sge
+    }
+    raw::SendRequest = sys::ibv_send_wr {
+        id = wr_id, next = next, elements = sg_list, element_count = num_sge, opcode = opcode,
+        flags = send_flags, immediate = imm_data_invalidated_rkey_union, target = wr, reserved = qp_type
+    }
+    raw::Completion = sys::ibv_wc {
+        id = wr_id, status = status, opcode = opcode, vendor_error = vendor_err, byte_len = byte_len,
+        immediate = imm_data_invalidated_rkey_union, queue_pair = qp_num, source_queue_pair = src_qp,
+        flags = wc_flags, partition_index = pkey_index, source_lid = slid, service_level = sl,
+        path_bits = dlid_path_bits
+    }
+}

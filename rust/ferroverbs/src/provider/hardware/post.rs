@@ -175,11 +175,8 @@ pub(super) unsafe fn post_receives(
             // Soft-iWARP refuses a receive with no element, but takes one with an empty element.
             let element_count = (elements.len() as u32).max((vendor == Vendor::SoftIwarp).into());
             elements.push(NOTHING);
-            let request = raw::ReceiveRequest {
-                elements: elements.as_ptr(),
-                element_count,
-                ..posted.alone()
-            };
+            let elements = elements.as_ptr();
+            let request = raw::ReceiveRequest { elements, element_count, ..posted.alone() };
             post(&request).map_err(|stop| Stopped { index, ..stop })
         })
     }

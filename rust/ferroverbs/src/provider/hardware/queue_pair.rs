@@ -4,7 +4,6 @@ use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rdma_sys as sys;
 
@@ -14,7 +13,7 @@ use super::manager::Id;
 use super::post::stopped;
 use super::vendor::Vendor;
 use super::{Native, blank, check, create, destroyed, mlx5};
-use crate::provider::bound::{BoundQueuePair, ENDED, PostFunction};
+use crate::provider::bound::{BoundQueuePair, PostFunction, Reached};
 use crate::provider::{self, QueuePairPlan, own};
 use crate::types::raw::Stopped;
 use crate::types::{
@@ -25,21 +24,6 @@ use crate::types::{
 const CREATE: &str = "create queue pair";
 const SMALLER: &str =
     "Ask for less inline data, whose limit drivers do not report, or for smaller queues";
-
-/// The furthest state that a queue pair was seen in. Drivers queue a request that comes too early, or
-/// on iWARP too late, and may never say so.
-#[derive(Clone, Default)]
-pub(super) struct Reached(Arc<AtomicU32>);
-
-impl Reached {
-    pub(super) fn end(&self) {
-        self.0.store(ENDED, Relaxed);
-    }
-
-    fn set(&self, state: u32) {
-        let _ = self.0.fetch_update(Relaxed, Relaxed, |old| (old != ENDED).then_some(state));
-    }
-}
 
 pub(super) struct QueuePair {
     pub(super) native: Native<sys::ibv_qp>,
@@ -58,7 +42,9 @@ fn attributes(plan: &QueuePairPlan<'_>, inline_bytes: u32) -> sys::ibv_qp_init_a
         qp_context: plan.id.0 as *mut c_void,
         send_cq: own::<CompletionQueue>(plan.send_queue).native.get(),
         recv_cq: own::<CompletionQueue>(plan.receive_queue).native.get(),
-        srq: plan.shared_queue.map_or(null_mut(), |queue| own::<SharedQueue>(queue).native.get()),
+        srq: plan
+            .shared_queue
+            .map_or(null_mut(), |queue| own::<SharedQueue>(queue).owned.native.get()),
         cap: sys::ibv_qp_cap {
             max_send_wr: plan.limits.send_depth.max(1),
             max_recv_wr: plan.limits.receive_depth.max(least_receive),
@@ -101,7 +87,7 @@ impl QueuePair {
         id: Option<&Arc<Id>>,
         inline_bytes: u32,
     ) -> Result<Self> {
-        let (mut wanted, parent) = (attributes(plan, inline_bytes), domain.native.get());
+        let (mut wanted, parent) = (attributes(plan, inline_bytes), domain.owned.native.get());
         let would_copy = domain.vendor == Vendor::Mellanox && plan.kind == QueuePairType::Reliable;
         // SAFETY: the domain and the queues exist, on the id's device if there is an id, which has no
         // queue pair yet.
@@ -136,20 +122,21 @@ impl QueuePair {
     }
 
     pub(super) fn require(&self, state: QueuePairState) -> Result<(), Stopped> {
-        match (state.code()..ENDED).contains(&self.reached.0.load(Relaxed)) {
-            true => Ok(()),
-            false => self.recheck(state).map_err(|reason| Stopped { index: 0, reason }),
-        }
+        let refusal = |reason| Stopped { index: 0, reason };
+        if self.reached.allows(state) { Ok(()) } else { self.recheck(state).map_err(refusal) }
     }
 
     #[cold]
     fn recheck(&self, needed: QueuePairState) -> Result<(), Refusal> {
-        if self.reached.0.load(Relaxed) == ENDED {
+        let state = self.state();
+        if !self.reached.set(state.unwrap_or(0)) {
             return Err(Refusal::Ended);
         }
-        let state = self.state().ok_or(Refusal::Driver)?;
-        self.reached.set(state);
-        if state >= needed.code() { Ok(()) } else { Err(Refusal::WrongState) }
+        if state.ok_or(Refusal::Driver)? >= needed.code() {
+            Ok(())
+        } else {
+            Err(Refusal::WrongState)
+        }
     }
 
     fn state(&self) -> Option<u32> {
@@ -209,20 +196,12 @@ macro_rules! numeric_attributes {
     };
 }
 
-numeric_attributes!(
-    port = port_num,
-    partition_index = pkey_index,
-    queue_key = qkey,
-    destination_queue_pair = dest_qp_num,
-    receive_psn = rq_psn,
-    send_psn = sq_psn,
-    responder_resources = max_dest_rd_atomic,
-    initiator_depth = max_rd_atomic,
-    min_rnr_timer = min_rnr_timer,
-    timeout = timeout,
-    retry_count = retry_cnt,
-    rnr_retry_count = rnr_retry
-);
+numeric_attributes! {
+    port = port_num, partition_index = pkey_index, queue_key = qkey,
+    destination_queue_pair = dest_qp_num, receive_psn = rq_psn, send_psn = sq_psn,
+    responder_resources = max_dest_rd_atomic, initiator_depth = max_rd_atomic,
+    min_rnr_timer = min_rnr_timer, timeout = timeout, retry_count = retry_cnt, rnr_retry_count = rnr_retry
+}
 
 impl provider::QueuePair for QueuePair {
     fn number(&self) -> u32 {
@@ -239,22 +218,16 @@ impl provider::QueuePair for QueuePair {
     }
 
     fn bound(&self) -> Option<BoundQueuePair> {
-        type Native<R> = unsafe extern "C" fn(*mut sys::ibv_qp, *mut R, *mut *mut R) -> c_int;
         // SAFETY: the queue pair and its context exist, and the functions' types have the same layouts.
         let (post_send, post_receive) = unsafe {
             let functions = &(*(*self.native.get()).context).ops;
-            (
-                transmute::<Native<_>, PostFunction<_>>(functions.post_send?),
-                transmute::<Native<_>, PostFunction<_>>(functions.post_recv?),
-            )
+            let post_send: PostFunction<_> = transmute(functions.post_send?);
+            let post_receive: PostFunction<_> = transmute(functions.post_recv?);
+            (post_send, post_receive)
         };
-        let (address, state) = (self.native.get() as usize, Arc::clone(&self.reached.0));
-        (self.vendor != Vendor::Chelsio).then_some(BoundQueuePair {
-            address,
-            post_send,
-            post_receive,
-            state,
-        })
+        let (address, reached) = (self.native.get() as usize, self.reached.clone());
+        let bound = BoundQueuePair { address, post_send, post_receive, reached };
+        (self.vendor != Vendor::Chelsio).then_some(bound)
     }
 
     /// rxe and siw can return their doorbell's error after queueing the list. With no `bad_wr` that
@@ -290,13 +263,9 @@ impl provider::QueuePair for QueuePair {
         let mask = crate::types::transition::Given::all().bits() as c_int;
         // SAFETY: the queue pair exists, and the structures are plain data.
         let native = unsafe {
-            let (mut native, mut created): (sys::ibv_qp_attr, sys::ibv_qp_init_attr) =
-                (blank(), blank());
-            check(
-                "query queue pair",
-                sys::ibv_query_qp(self.native.get(), &mut native, mask, &mut created),
-            )?;
-            native
+            let mut native: sys::ibv_qp_attr = blank();
+            let answer = sys::ibv_query_qp(self.native.get(), &mut native, mask, &mut blank());
+            check("query queue pair", answer).map(|()| native)?
         };
         Ok(QueuePairAttributes {
             state: QueuePairState::from_code(native.qp_state),

@@ -11,11 +11,10 @@ use rustix::event::epoll::EventFlags;
 use super::engine::{Handle, QueuePair};
 use super::handshake::{Addresses, Agreement, Handshake};
 use super::listener::{Client, Listener};
-use crate::os::{Deadline, Watch};
+use crate::os::{Deadline, Watch, weakly};
 use crate::provider::{self, QueuePairPlan, Reporter, own};
 use crate::types::{
-    ConnectionParameters, During, Error, ErrorKind, EventKind, REJECTED_BY_PEER, Report, Result,
-    with_port,
+    ConnectionParameters, During, Error, ErrorKind, EventKind, Report, Result, with_port,
 };
 
 pub(crate) struct Connector<H: Handshake>(Arc<Mutex<Id<H>>>);
@@ -51,21 +50,15 @@ impl<H: Handshake> Connector<H> {
         Ok(Self::with(H::from_settings()?, Arc::clone(reporter), None, Role::Idle))
     }
 
-    fn with(
-        medium: H,
-        reporter: Arc<dyn Reporter>,
-        known: Option<Addresses>,
-        role: Role<H>,
-    ) -> Self {
-        let (local, peer) = known.map(|it| (it.local, it.peer)).unzip();
+    fn with(medium: H, reporter: Arc<dyn Reporter>, at: Option<Addresses>, role: Role<H>) -> Self {
+        let (local, peer) = at.map(|it| (it.local, it.peer)).unzip();
         let (type_of_service, queue_pair) = (None, Weak::new());
         let id = Id { medium, reporter, local, peer, type_of_service, queue_pair, role };
         Self(Arc::new(Mutex::new(id)))
     }
 
     fn callback(&self, action: fn(&mut Id<H>)) -> impl Fn() + use<H> {
-        let id = Arc::downgrade(&self.0);
-        move || id.upgrade().iter().for_each(|id| action(&mut id.lock()))
+        weakly(Arc::downgrade(&self.0), move |id| action(&mut id.lock()))
     }
 }
 
@@ -94,7 +87,7 @@ impl<H: Handshake> Id<H> {
     fn connectable(&self, verb: &'static str) -> Result<Arc<QueuePair>> {
         const GONE: &str = "the id's queue pair was destroyed or has failed";
         let queue_pair = self.queue_pair.upgrade().filter(|it| it.is_connectable());
-        queue_pair.ok_or_else(|| Error::new(ErrorKind::WrongState, verb, GONE))
+        queue_pair.ok_or_else(|| Error::wrong_state(verb, GONE))
     }
 
     fn establish(&mut self, verb: &'static str, agreement: Agreement) -> Result<()> {
@@ -116,7 +109,7 @@ impl<H: Handshake> Id<H> {
             Err(report) => return self.give_up(report),
         };
         if let Err(cause) = outcome {
-            self.give_up(Report::failure(EventKind::ConnectError, libc::ECONNABORTED, cause));
+            self.give_up(Report::aborted(cause));
         }
     }
 
@@ -222,34 +215,23 @@ impl<H: Handshake> provider::Connector for Connector<H> {
         const VERB: &str = "connect";
         let mut id = self.0.lock();
         let queue_pair = id.connectable(VERB)?;
-        let start = |id: &mut Id<H>| -> Result<Result<Role<H>, Report>> {
-            if queue_pair.takes_rejection() {
-                let cause = Some("the rejection was injected".to_owned());
-                return Ok(Err(Report {
-                    cause,
-                    ..Report::new(EventKind::Rejected, REJECTED_BY_PEER)
-                }));
-            }
-            let (local, peer) = id.local.zip(id.peer).expect("the id has resolved its address");
-            let (socket, mut addresses) = (id.socket().during(VERB)?, Addresses { local, peer });
-            let started =
-                id.medium.connect(&socket, &mut addresses, queue_pair.number, parameters)?;
-            id.local = Some(addresses.local);
-            Ok(started.and_then(|attempt| {
-                let (reactor, timeout) = (queue_pair.reactor, id.medium.peer_timeout());
-                let watch = (reactor.watch(socket.clone(), self.callback(Id::advance)))
-                    .and_then(|watch| watch.set_interest(interest::<H>(&attempt)).map(|()| watch))
-                    .map_err(|cause| {
-                        Report::failure(EventKind::ConnectError, libc::ECONNABORTED, cause)
-                    })?;
-                let _deadline = reactor.deadline(timeout, self.callback(Id::time_out));
-                Ok(Role::Connecting { watch, _deadline, socket, attempt })
-            }))
-        };
-        match start(&mut id)? {
-            Ok(role) => id.role = role,
-            Err(report) => id.give_up(report),
+        if queue_pair.takes_rejection() {
+            id.give_up(Report::rejection("the rejection was injected"));
+            return Ok(());
         }
+        let (local, peer) = id.local.zip(id.peer).expect("the id has resolved its address");
+        let (socket, mut addresses) = (id.socket().during(VERB)?, Addresses { local, peer });
+        let started = id.medium.connect(&socket, &mut addresses, queue_pair.number, parameters)?;
+        id.local = Some(addresses.local);
+        let (reactor, timeout) = (queue_pair.reactor, id.medium.peer_timeout());
+        let connecting = started.and_then(|attempt| {
+            let watch = (reactor.watch(socket.clone(), self.callback(Id::advance)))
+                .and_then(|watch| watch.set_interest(interest::<H>(&attempt)).map(|()| watch))
+                .map_err(Report::aborted)?;
+            let _deadline = reactor.deadline(timeout, self.callback(Id::time_out));
+            Ok(Role::Connecting { watch, _deadline, socket, attempt })
+        });
+        connecting.map(|role| id.role = role).unwrap_or_else(|report| id.give_up(report));
         Ok(())
     }
 

@@ -9,13 +9,16 @@ use std::time::{Duration, Instant};
 
 use libc::{EACCES, EMFILE, ENFILE, ENOBUFS, ENOMEM, ENOSPC, EPERM};
 use parking_lot::Mutex;
+use rustix::event::epoll::EventFlags;
 
 use super::handshake::Handshake;
-use crate::os::{Acceptor, Deadline, Reactor, Watch};
+use crate::os::{Deadline, Reactor, Watch, weakly};
 
 /// A full listener drops a client that has been silent for so long. Otherwise new ones wait in the
 /// kernel's backlog.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long to leave clients in the backlog when this process has no room for them.
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// A client whose request has come.
 pub(super) struct Client<H: Handshake> {
@@ -25,13 +28,11 @@ pub(super) struct Client<H: Handshake> {
 }
 
 /// Stops when dropped.
-pub(super) struct Listener<H: Handshake> {
-    backlog: Arc<Backlog<H>>,
-    _acceptor: Acceptor,
-}
+pub(super) struct Listener<H: Handshake>(Arc<Backlog<H>>);
 
 struct Backlog<H: Handshake> {
     socket: Arc<H::Socket>,
+    watch: Mutex<Option<Watch>>,
     /// The clients whose requests have yet to come, oldest first.
     silent: Mutex<BTreeMap<u64, Silent<H>>>,
     arrivals: AtomicU64,
@@ -60,6 +61,7 @@ impl<H: Handshake> Listener<H> {
     ) -> io::Result<Self> {
         let backlog = Arc::new(Backlog {
             socket: Arc::clone(socket),
+            watch: Mutex::default(),
             silent: Mutex::default(),
             arrivals: AtomicU64::new(0),
             pending: Arc::default(),
@@ -67,26 +69,40 @@ impl<H: Handshake> Listener<H> {
             on_request: Box::new(on_request),
             reactor: Reactor::get()?,
         });
-        let weak = Arc::downgrade(&backlog);
-        let take = move || weak.upgrade().is_none_or(|backlog| backlog.take());
-        Ok(Self { backlog, _acceptor: Acceptor::start(socket.clone(), take)? })
+        let accept = weakly(Arc::downgrade(&backlog), Backlog::accept);
+        backlog.watch.lock().replace(backlog.reactor.watch(socket.clone(), accept)?);
+        Ok(Self(backlog))
     }
 }
 
 impl<H: Handshake> Drop for Listener<H> {
     fn drop(&mut self) {
-        H::stop_listening(&self.backlog.socket);
+        H::stop_listening(&self.0.socket);
+        *self.0.watch.lock() = None;
     }
 }
 
 impl<H: Handshake> Backlog<H> {
+    fn accept(self: &Arc<Self>) {
+        if !self.take() {
+            self.set_interest(EventFlags::empty());
+            let resume = weakly(Arc::downgrade(self), |it| it.set_interest(EventFlags::IN));
+            self.reactor.after(PAUSE, resume);
+        }
+    }
+
+    fn set_interest(&self, interest: EventFlags) {
+        if let Some(Err(cause)) = self.watch.lock().as_ref().map(|it| it.set_interest(interest)) {
+            tracing::warn!("a listener could not pause or resume: {cause}");
+        }
+    }
+
     /// Returns whether there is room for more.
     fn take(self: &Arc<Self>) -> bool {
         if Arc::strong_count(&self.pending) > H::MOST_PENDING && !self.evict_oldest() {
             return false;
         }
-        let taken = H::take_client(&self.socket)
-            .and_then(|(socket, partial)| self.await_request(Arc::new(socket), partial));
+        let taken = H::take_client(&self.socket).and_then(|it| self.await_request(it));
         // These leave the client in the backlog. Others belong to one that is gone.
         const LASTING: [i32; 7] = [EMFILE, ENFILE, ENOMEM, ENOBUFS, ENOSPC, EACCES, EPERM];
         let lasting = taken.err().filter(|it| LASTING.contains(&it.raw_os_error().unwrap_or(0)));
@@ -103,14 +119,11 @@ impl<H: Handshake> Backlog<H> {
 
     fn await_request(
         self: &Arc<Self>,
-        socket: Arc<H::Socket>,
-        partial: H::Partial,
+        (socket, partial): (H::Socket, H::Partial),
     ) -> io::Result<()> {
-        let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
-        let callback = |action: fn(&Self, u64)| {
-            let backlog = Arc::downgrade(self);
-            move || backlog.upgrade().iter().for_each(|backlog| action(backlog, number))
-        };
+        let (socket, number) = (Arc::new(socket), self.arrivals.fetch_add(1, Ordering::Relaxed));
+        let callback =
+            |act: fn(&Self, u64)| weakly(Arc::downgrade(self), move |it| act(it, number));
         let mut silent = self.silent.lock();
         let watch = self.reactor.watch(socket.clone(), callback(Self::read))?;
         let _deadline = self.reactor.deadline(self.timeout, callback(Self::expire));

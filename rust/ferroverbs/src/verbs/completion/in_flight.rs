@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 
 use super::Completion;
 use crate::os::{Fifo, Lock};
-use crate::types::Status;
-use crate::types::raw;
+use crate::types::{Status, raw};
 use crate::verbs::{AddressHandle, Slices};
 
 const TICKET: u64 = 1 << 63;
@@ -36,11 +35,8 @@ impl InFlight {
     fn complete(&mut self, raw: &raw::Completion, earlier: Slices) -> Completion {
         // Drivers leave the opcode of a failed request undefined.
         let opcode = if raw.status == Status::Success.code() { raw.opcode } else { self.opcode };
-        Completion {
-            slices: self.release(),
-            raw: raw::Completion { id: self.id, opcode, ..*raw },
-            earlier,
-        }
+        let raw = raw::Completion { id: self.id, opcode, ..*raw };
+        Completion { slices: self.release(), raw, earlier }
     }
 
     #[inline(always)]
@@ -192,10 +188,7 @@ impl SharedTable {
     /// The ticket for the next request to be held.
     pub(crate) fn ticket(&self, name: u64) -> u64 {
         let slot = self.free.last().copied().unwrap_or(self.slots.len());
-        assert!(
-            slot >> SLOT_BITS == 0,
-            "the completions of a shared receive queue are never polled"
-        );
+        assert!(slot >> SLOT_BITS == 0, "a shared receive queue's completions are never polled");
         TICKET | SHARED | name << SLOT_BITS | slot as u64
     }
 

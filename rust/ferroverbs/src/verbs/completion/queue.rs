@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::in_flight::{Directory, Tables};
 use super::{Completion, CompletionChannel};
-use crate::provider;
 use crate::provider::bound::BoundCompletionQueue;
+use crate::provider::{self, CompletionQueuePlan};
 use crate::types::{CompletionCell, Notify, ResourceId, Result, at_most, raw};
 use crate::verbs::Context;
 
@@ -85,26 +85,15 @@ impl Context {
         let CompletionQueueOptions { capacity, channel, vector } = options;
         let device = self.attributes();
         at_most(VERB, "the capacity", capacity, device.max_completions)?;
-        at_most(
-            VERB,
-            "the completion vector",
-            vector,
-            device.completion_vectors.saturating_sub(1),
-        )?;
+        at_most(VERB, "the completion vector", vector, device.completion_vectors.max(1) - 1)?;
         if let Some(channel) = channel {
             self.require_own(VERB, "completion channel", channel.context())?;
         }
-        let id = ResourceId::next();
-        let announcer = channel.map(CompletionChannel::provider);
-        let provider =
-            self.device().create_completion_queue(id, capacity.max(1), announcer, vector)?;
-        let shared = Shared {
-            provider,
-            directory: Mutex::default(),
-            id,
-            context: *self,
-            channel: channel.cloned(),
-        };
+        let (id, capacity, channel) = (ResourceId::next(), capacity.max(1), channel.cloned());
+        let announcer = channel.as_ref().map(CompletionChannel::provider);
+        let plan = CompletionQueuePlan { id, capacity, channel: announcer, vector };
+        let provider = self.device().create_completions(plan)?;
+        let shared = Shared { provider, directory: Mutex::default(), id, context: *self, channel };
         Ok(CompletionQueue {
             bound: shared.provider.bound(),
             shared: Arc::new(shared),

@@ -9,8 +9,7 @@ use rustix::fs::OFlags;
 use super::Slice;
 use super::backing::{Backing, Pages};
 use crate::os;
-use crate::provider::mapped::is_mapped_file;
-use crate::provider::{self};
+use crate::provider::{self, mapped::is_mapped_file};
 use crate::types::{Access, Capabilities, During, Error, Memory, Result};
 use crate::verbs::{ProtectionDomain, portability};
 
@@ -26,8 +25,8 @@ pub struct MemoryRegion {
     backing: ManuallyDrop<Backing>,
     domain: ProtectionDomain,
     access: Access,
-    local_key: u32,
-    remote_key: u32,
+    /// The local and the remote one.
+    keys: (u32, u32),
 }
 
 impl ProtectionDomain {
@@ -122,11 +121,8 @@ impl ProtectionDomain {
     /// The region is not turned into a [`Slice`]. Each request that uses its key names only memory that
     /// could have been given to [`register_raw`](Self::register_raw) until that request has ended.
     pub unsafe fn register_address_space(&self) -> Result<MemoryRegion> {
-        self.context().require(
-            VERB,
-            Capabilities::EMBEDDED,
-            "a key for the whole address space",
-        )?;
+        const FEATURE: &str = "a key for the whole address space";
+        self.context().require(VERB, Capabilities::EMBEDDED, FEATURE)?;
         self.adopt(Backing::borrowed(std::ptr::null_mut(), usize::MAX, false), Access::LOCAL_WRITE)
     }
 
@@ -157,10 +153,8 @@ impl ProtectionDomain {
             return Err(Error::invalid(VERB, format!("the access flags {unknown:#x} are unknown")));
         }
         if access.intersects(Access::REMOTE_CHANGE) && !access.contains(Access::LOCAL_WRITE) {
-            return Err(Error::invalid(
-                VERB,
-                "remote write and atomic access need local write access too",
-            ));
+            let detail = "remote write and atomic access need local write access too";
+            return Err(Error::invalid(VERB, detail));
         }
         if access.contains(Access::ON_DEMAND) {
             context.require(VERB, Capabilities::ON_DEMAND_PAGING, "on-demand paging")?;
@@ -186,16 +180,9 @@ impl ProtectionDomain {
         };
         // SAFETY: the region holds `backing`, until it is deregistered. Even an empty mapping has a page.
         let registration = unsafe { self.provider().register(memory, rights)? };
-        let (local_key, remote_key) = registration.keys();
-        let domain = self.clone();
-        let region = MemoryRegion {
-            registration: Some(registration),
-            backing: ManuallyDrop::new(backing),
-            domain,
-            access,
-            local_key,
-            remote_key,
-        };
+        let (keys, registration) = (registration.keys(), Some(registration));
+        let backing = ManuallyDrop::new(backing);
+        let region = MemoryRegion { registration, backing, domain: self.clone(), access, keys };
         self.set_listed(&region, true);
         Ok(region)
     }
@@ -216,11 +203,11 @@ impl MemoryRegion {
     fn release(&mut self) -> Result<()> {
         let Some(registration) = self.registration.take() else { return Ok(()) };
         self.domain.set_listed(self, false);
+        let size = self.size();
         registration.deregister().inspect_err(|error| {
             tracing::error!(
-                "{error}. Its {} bytes stay open to the device, and are never freed",
-                self.size()
-            );
+                "{error}. Its {size} bytes stay open to the device, and are never freed"
+            )
         })?;
         // SAFETY: this is reached once, and only by callers that then let go of the region.
         unsafe { ManuallyDrop::drop(&mut self.backing) };
@@ -244,12 +231,12 @@ impl MemoryRegion {
 
     /// The key that local requests present.
     pub fn local_key(&self) -> u32 {
-        self.local_key
+        self.keys.0
     }
 
     /// The key that peers present.
     pub fn remote_key(&self) -> u32 {
-        self.remote_key
+        self.keys.1
     }
 
     /// The domain that it belongs to.

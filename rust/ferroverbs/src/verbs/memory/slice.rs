@@ -98,11 +98,9 @@ impl Slice {
     /// The bytes, unless a peer or a file shares them. Then only the copying accessors apply.
     #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
+        let allowed = self.0.region.is_private();
         // SAFETY: no other slice overlaps, no request holds this one, and no peer has a right to it.
-        self.0
-            .region
-            .is_private()
-            .then(|| unsafe { std::slice::from_raw_parts(self.at(0, 0), self.0.len) })
+        allowed.then(|| unsafe { std::slice::from_raw_parts(self.at(0, 0), self.0.len) })
     }
 
     /// The bytes, unless a peer or a file shares them, or they are read-only.
@@ -185,12 +183,8 @@ impl Slice {
     /// `None` if it is too long for one element.
     #[inline]
     pub(crate) fn element(&self) -> Option<raw::Element> {
-        let length = u32::try_from(self.0.len).ok()?;
-        Some(raw::Element {
-            address: self.0.address as u64,
-            length,
-            key: self.0.region.local_key(),
-        })
+        let (address, key) = (self.0.address as u64, self.0.region.local_key());
+        Some(raw::Element { address, length: self.0.len.try_into().ok()?, key })
     }
 
     #[inline]

@@ -58,20 +58,15 @@ impl Admission {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        self.admit_lengths(request, unsafe { request.elements() })
+        let elements = unsafe { request.elements() };
+        self.admit_lengths(request, elements.iter().map(|it| u64::from(it.length)).sum())
     }
 
     #[inline(never)]
-    fn admit_lengths(
-        &self,
-        request: &raw::SendRequest,
-        elements: &[raw::Element],
-    ) -> Result<(), Refusal> {
+    fn admit_lengths(&self, request: &raw::SendRequest, length: u64) -> Result<(), Refusal> {
         let opcode = Opcode::from_code(request.opcode).ok_or(Refusal::Unsupported)?;
-        let inline = SendFlags::from_bits(request.flags)
-            .ok_or(Refusal::Malformed)?
-            .contains(SendFlags::INLINE);
-        let length: u64 = elements.iter().map(|element| u64::from(element.length)).sum();
+        let flags = SendFlags::from_bits(request.flags).ok_or(Refusal::Malformed)?;
+        let inline = flags.contains(SendFlags::INLINE);
         if (inline && opcode.fetches()) || (opcode.is_atomic() && length != 8) {
             return Err(Refusal::Malformed);
         }
@@ -80,6 +75,11 @@ impl Admission {
         }
         Ok(())
     }
+}
+
+#[inline]
+pub(crate) fn admit_receive(request: &raw::ReceiveRequest, most: u32) -> Result<(), Refusal> {
+    if request.element_count > most { Err(Refusal::TooManyElements) } else { Ok(()) }
 }
 
 /// Posts the list up to the first request that `admit` refuses.

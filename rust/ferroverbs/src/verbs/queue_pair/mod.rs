@@ -1,6 +1,7 @@
 //! Queue pairs: creating, changing and closing them.
 
 mod admission;
+mod list;
 mod options;
 mod post;
 mod request;
@@ -9,7 +10,7 @@ mod shared_list;
 use std::sync::Arc;
 
 use admission::Admission;
-pub(crate) use admission::post_admitted;
+pub(crate) use admission::{admit_receive, post_admitted};
 pub use options::QueuePairOptions;
 pub(crate) use request::{Owning, gather};
 pub use request::{ReceiveRequest, SendRequest};
@@ -18,8 +19,8 @@ use super::address_handle::check_path;
 use crate::provider::bound::BoundQueuePair;
 use crate::provider::{self, QueuePairPlan};
 use crate::types::{
-    QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, ResourceId, Result, at_most,
-    transition,
+    Capabilities, QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, ResourceId,
+    Result, at_most, transition,
 };
 use crate::verbs::completion::{SharedCompletionQueue, Table};
 use crate::verbs::{Context, ProtectionDomain, SharedReceiveQueue, Slice};
@@ -68,7 +69,11 @@ impl ProtectionDomain {
     ///
     /// Most programs use [`ConnectionId::create_queue_pair`](crate::cm::ConnectionId::create_queue_pair).
     pub fn create_queue_pair(&self, options: QueuePairOptions<'_>) -> Result<QueuePair> {
-        QueuePair::create(self, options, |plan| self.provider().create_queue_pair(plan))
+        QueuePair::create(self, options, |plan| {
+            const FEATURE: &str = "a queue pair without a connection id";
+            self.context().require(options::VERB, Capabilities::MANUAL_CONNECTION, FEATURE)?;
+            self.provider().create_queue_pair(plan)
+        })
     }
 }
 
@@ -137,7 +142,7 @@ impl QueuePair {
     pub fn modify(&self, change: &QueuePairAttributes) -> Result<()> {
         let from = self.state()?;
         transition::check(self.kind(), from, change)?;
-        check_ranges(change, self.domain.context())?;
+        check_ranges(transition::VERB, change, self.domain.context())?;
         self.provider.modify(change)
     }
 
@@ -154,29 +159,29 @@ impl QueuePair {
 
 debug_by!(QueuePair: number);
 
-fn check_ranges(change: &QueuePairAttributes, context: Context) -> Result<()> {
-    const VERB: &str = "modify queue pair";
+pub(crate) fn check_ranges(
+    verb: &'static str,
+    of: &QueuePairAttributes,
+    on: Context,
+) -> Result<()> {
     const BITS_24: u32 = (1 << 24) - 1;
-    let device = context.attributes();
+    let (served, issued) =
+        (on.attributes().max_responder_resources, on.attributes().max_initiator_depth);
     let wide = |value: Option<u8>| value.map(u32::from);
     let ranges = [
-        ("the destination", change.destination_queue_pair, BITS_24),
-        ("the receive PSN", change.receive_psn, BITS_24),
-        ("the send PSN", change.send_psn, BITS_24),
-        (
-            "the responder resources",
-            wide(change.responder_resources),
-            device.max_responder_resources.into(),
-        ),
-        ("the initiator depth", wide(change.initiator_depth), device.max_initiator_depth.into()),
-        ("the minimum RNR timer", wide(change.min_rnr_timer), 31),
-        ("the timeout", wide(change.timeout), 31),
-        ("the retry count", wide(change.retry_count), 7),
-        ("the RNR retry count", wide(change.rnr_retry_count), 7),
+        ("the destination", of.destination_queue_pair, BITS_24),
+        ("the receive PSN", of.receive_psn, BITS_24),
+        ("the send PSN", of.send_psn, BITS_24),
+        ("the responder resources", wide(of.responder_resources), served.into()),
+        ("the initiator depth", wide(of.initiator_depth), issued.into()),
+        ("the minimum RNR timer", wide(of.min_rnr_timer), 31),
+        ("the timeout", wide(of.timeout), 31),
+        ("the retry count", wide(of.retry_count), 7),
+        ("the RNR retry count", wide(of.rnr_retry_count), 7),
     ];
     for (what, value, limit) in ranges {
-        at_most(VERB, what, value.unwrap_or(0), limit)?;
+        at_most(verb, what, value.unwrap_or(0), limit)?;
     }
-    change.port.map(|port| context.query_port(port)).transpose()?;
-    change.address.map_or(Ok(()), |address| check_path(&address, VERB, context))
+    of.port.map(|port| on.query_port(port)).transpose()?;
+    of.address.map_or(Ok(()), |address| check_path(&address, verb, on))
 }

@@ -2,49 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
-use std::ptr::null;
 
-use smallvec::SmallVec;
-
-use super::request::{Elements, Owning, describe, gather};
-use super::{QueuePair, ReceiveRequest, SendRequest, WorkQueue, post_admitted};
+use super::list::{AllElements, post_built};
+use super::request::{Owning, describe, gather};
+use super::{QueuePair, ReceiveRequest, SendRequest, admit_receive, post_admitted};
 use crate::types::raw::{self, Stopped};
 use crate::types::{QueuePairType, Refusal, Refused};
+use crate::verbs::completion::Table;
 use crate::verbs::portability;
 
-/// Lists up to this long are described on the stack.
-const SHORT_LIST: usize = 32;
-
-/// Which work queue takes a kind of request.
-trait Route: Owning {
-    fn work_queue(queue_pair: &QueuePair) -> &WorkQueue;
-
-    /// # Safety
-    /// As [`QueuePair::post_send_raw`].
-    unsafe fn post(queue_pair: &QueuePair, first: &Self::Raw) -> Result<(), Stopped>;
-}
-
-macro_rules! route {
-    ($($request:ty: $work_queue:ident, $post:ident;)+) => {$(
-        impl Route for $request {
-            #[inline(always)]
-            fn work_queue(queue_pair: &QueuePair) -> &WorkQueue {
-                &queue_pair.$work_queue
-            }
-
-            #[inline(always)]
-            unsafe fn post(queue_pair: &QueuePair, first: &Self::Raw) -> Result<(), Stopped> {
-                // SAFETY: the caller's promise.
-                unsafe { queue_pair.$post(first) }
-            }
-        }
-    )+};
-}
-
-route! {
-    SendRequest: sends, post_send_raw;
-    ReceiveRequest: receives, post_receive_raw;
-}
+/// A work queue's table, and the raw call that posts to it.
+type Route<'a, R> = (&'a Table, unsafe fn(&QueuePair, &R) -> Result<(), Stopped>);
 
 impl QueuePair {
     /// Posts one request to the send queue (`ibv_post_send`).
@@ -54,7 +22,7 @@ impl QueuePair {
             request.keep_behind_reads();
         }
         match self.check_send(&request) {
-            Ok(()) => self.post_one(request),
+            Ok(()) => self.post_one(request, (&self.sends.table, Self::post_send_raw)),
             Err(reason) => Err(self.refused(reason, request)),
         }
     }
@@ -62,7 +30,7 @@ impl QueuePair {
     /// Posts one buffer to the receive queue (`ibv_post_recv`).
     #[inline(always)]
     pub fn post_receive(&self, request: ReceiveRequest) -> Result<(), Refused<ReceiveRequest>> {
-        self.post_one(request)
+        self.post_one(request, (&self.receives.table, Self::post_receive_raw))
     }
 
     /// Posts a list in one call to the device, and empties it.
@@ -72,12 +40,12 @@ impl QueuePair {
         if self.admission.passes_reads {
             requests.iter_mut().for_each(SendRequest::keep_behind_reads);
         }
-        self.post_list(requests, |request| self.check_send(request))
+        self.post_list(requests, (&self.sends.table, Self::post_send_raw), |it| self.check_send(it))
     }
 
     /// Posts a list of receives, as [`post_sends`](Self::post_sends) does.
     pub fn post_receives(&self, requests: &mut Vec<ReceiveRequest>) -> Result<(), Refused<()>> {
-        self.post_list(requests, |_| Ok(()))
+        self.post_list(requests, (&self.receives.table, Self::post_receive_raw), |_| Ok(()))
     }
 
     /// Posts a linked list of requests in the C layout. The list is free again when this returns.
@@ -93,9 +61,7 @@ impl QueuePair {
     #[inline(always)]
     pub unsafe fn post_send_raw(&self, first: &raw::SendRequest) -> Result<(), Stopped> {
         // SAFETY: the caller's promise.
-        unsafe {
-            post_admitted(&*self.provider, first, |request| self.admission.admit_send(request))
-        }
+        unsafe { post_admitted(&*self.provider, first, |it| self.admission.admit_send(it)) }
     }
 
     /// Posts a linked list of receives in the C layout.
@@ -106,10 +72,7 @@ impl QueuePair {
     pub unsafe fn post_receive_raw(&self, first: &raw::ReceiveRequest) -> Result<(), Stopped> {
         let admit = |request: &raw::ReceiveRequest| match self.shared_queue {
             Some(_) => Err(Refusal::SharedQueue),
-            None if request.element_count > self.admission.limits.receive_elements => {
-                Err(Refusal::TooManyElements)
-            }
-            None => Ok(()),
+            None => admit_receive(request, self.admission.limits.receive_elements),
         };
         // SAFETY: the caller's promise.
         unsafe { post_admitted(&*self.provider, first, admit) }
@@ -131,8 +94,8 @@ impl QueuePair {
 
     /// Nothing here passes the request's address on, or drops it on a panic, so that it stays in registers.
     #[inline(always)]
-    fn post_one<R: Route>(&self, request: R) -> Result<(), Refused<R>> {
-        let (request, work_queue) = (ManuallyDrop::new(request), R::work_queue(self));
+    fn post_one<R: Owning>(&self, request: R, route: Route<R::Raw>) -> Result<(), Refused<R>> {
+        let (request, (table, post)) = (ManuallyDrop::new(request), route);
         let (one, several);
         let elements = match request.slices().only().map(|slice| describe(slice, &self.domain)) {
             Some(Ok(element)) => {
@@ -147,10 +110,10 @@ impl QueuePair {
         };
         let reason = match elements {
             Ok(elements) => {
-                let mut table = work_queue.table.lock();
-                let raw = request.describe(table.ticket(0), elements, null());
+                let mut table = table.lock();
+                let raw = request.describe(table.ticket(0), elements);
                 // SAFETY: the table then holds the request's slices until they complete.
-                let Err(stopped) = (unsafe { R::post(self, &raw) }) else {
+                let Err(stopped) = (unsafe { post(self, &raw) }) else {
                     let place = table.hold();
                     ManuallyDrop::into_inner(request).move_to(place);
                     return Ok(());
@@ -162,43 +125,24 @@ impl QueuePair {
         Err(self.refused(reason, ManuallyDrop::into_inner(request)))
     }
 
-    fn post_list<R: Route>(
+    fn post_list<R: Owning>(
         &self,
         requests: &mut Vec<R>,
+        (table, post): Route<R::Raw>,
         check: impl Fn(&R) -> Result<(), Refusal>,
     ) -> Result<(), Refused<()>> {
-        let work_queue = R::work_queue(self);
-        let mut stopped = None;
-        let mut elements = SmallVec::<[Elements; SHORT_LIST]>::new();
-        for (index, request) in requests.iter().enumerate() {
-            match check(request).and_then(|()| gather(request.slices(), &self.domain)) {
-                Ok(described) => elements.push(described),
-                Err(reason) => {
-                    stopped = Some(Stopped { index, reason });
-                    break;
-                }
-            }
-        }
-
-        let mut table = work_queue.table.lock();
-        let count = elements.len();
-        let mut list = SmallVec::<[R::Raw; SHORT_LIST]>::with_capacity(count);
-        let first = list.as_mut_ptr();
-        for (index, (request, elements)) in requests.iter().zip(&elements).enumerate() {
-            let next =
-                if index + 1 < count { first.wrapping_add(index + 1).cast_const() } else { null() };
-            let raw = request.describe(table.ticket(index), elements, next);
-            // SAFETY: `list` has room for `count`. Writing through `first` keeps the links valid.
-            unsafe { first.add(index).write(raw) };
-        }
-        if count > 0 {
-            // SAFETY: the loop wrote the list, and the table then holds the slices until they complete.
-            stopped = unsafe { R::post(self, &*first) }.err().or(stopped);
-        }
-        for request in requests.drain(..stopped.map_or(count, |stopped| stopped.index)) {
+        let mut table = table.lock();
+        let build = |(index, request): (usize, &R), all: &mut AllElements| {
+            let own = check(request).and_then(|()| gather(request.slices(), &self.domain))?;
+            all.extend_from_slice(&own);
+            Ok(request.describe(table.ticket(index), &own))
+        };
+        // SAFETY: the table then holds the slices until they complete.
+        let posted = unsafe { post_built(requests.iter().enumerate(), build, |it| post(self, it)) };
+        for request in requests.drain(..posted.unwrap_or_else(|stopped| stopped.index)) {
             request.move_to(table.hold());
         }
-        stopped.map_or(Ok(()), |stopped| Err(self.refused(stopped.reason, ())))
+        posted.map(drop).map_err(|stopped| self.refused(stopped.reason, ()))
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::mem::{forget, replace};
 use smallvec::SmallVec;
 
 use crate::types::raw::{self, AtomicTarget, DatagramTarget, MemoryTarget};
-use crate::types::{Access, CompletionOpcode, Opcode, Refusal, RemoteAddress, SendFlags};
+use crate::types::{Access, CompletionOpcode, Linked, Opcode, Refusal, RemoteAddress, SendFlags};
 use crate::verbs::completion::InFlight;
 use crate::verbs::{AddressHandle, ProtectionDomain, Slice, Slices};
 
@@ -17,11 +17,9 @@ pub struct SendRequest {
     opcode: Opcode,
     flags: SendFlags,
     immediate: u32,
-    /// For a datagram, these two are the queue pair's number and its queue key.
-    address: u64,
-    key: u32,
-    compare_or_add: u64,
-    swap: u64,
+    /// For a datagram, these are the queue pair's number and its queue key.
+    remote: RemoteAddress,
+    operands: [u64; 2],
     destination: Option<AddressHandle>,
     slices: Slices,
 }
@@ -29,19 +27,8 @@ pub struct SendRequest {
 impl SendRequest {
     #[inline]
     fn new(opcode: Opcode, slices: impl Into<Slices>, remote: RemoteAddress) -> Self {
-        let (flags, slices) = (SendFlags::SIGNALED, slices.into());
-        Self {
-            id: 0,
-            opcode,
-            flags,
-            immediate: 0,
-            address: remote.address,
-            key: remote.key,
-            compare_or_add: 0,
-            swap: 0,
-            destination: None,
-            slices,
-        }
+        let (flags, slices, operands) = (SendFlags::SIGNALED, slices.into(), [0; 2]);
+        Self { id: 0, opcode, flags, immediate: 0, remote, operands, destination: None, slices }
     }
 
     /// Sends `from` into the peer's next receive.
@@ -78,17 +65,18 @@ impl SendRequest {
 
     /// Replaces the peer's `word` if it equals `expected`. Its earlier value lands in the 8 bytes of `old`.
     pub fn compare_and_swap(old: Slice, word: RemoteAddress, expected: u64, new: u64) -> Self {
-        Self { compare_or_add: expected, swap: new, ..Self::new(Opcode::CompareAndSwap, old, word) }
+        Self { operands: [expected, new], ..Self::new(Opcode::CompareAndSwap, old, word) }
     }
 
     /// Adds to the peer's `word`. Its earlier value lands in the 8 bytes of `old`.
     pub fn fetch_and_add(old: Slice, word: RemoteAddress, addend: u64) -> Self {
-        Self { compare_or_add: addend, ..Self::new(Opcode::FetchAndAdd, old, word) }
+        Self { operands: [addend, 0], ..Self::new(Opcode::FetchAndAdd, old, word) }
     }
 
     /// Addresses a send on a datagram queue pair.
     pub fn to(self, port: &AddressHandle, queue_pair: u32, queue_key: u32) -> Self {
-        Self { destination: Some(port.clone()), address: queue_pair.into(), key: queue_key, ..self }
+        let remote = RemoteAddress { address: queue_pair.into(), key: queue_key };
+        Self { destination: Some(port.clone()), remote, ..self }
     }
 
     /// Sets the id that comes back in the completion.
@@ -156,11 +144,10 @@ impl ReceiveRequest {
 
 /// A request that owns its memory, and can be described to a device.
 pub(crate) trait Owning {
-    type Raw;
+    type Raw: Linked;
 
     fn slices(&self) -> &Slices;
-    fn describe(&self, ticket: u64, elements: &[raw::Element], next: *const Self::Raw)
-    -> Self::Raw;
+    fn describe(&self, id: u64, elements: &[raw::Element]) -> Self::Raw;
     fn move_to(self, empty: &mut InFlight);
 }
 
@@ -172,15 +159,9 @@ impl Owning for SendRequest {
     }
 
     #[inline(always)]
-    fn describe(
-        &self,
-        ticket: u64,
-        elements: &[raw::Element],
-        next: *const Self::Raw,
-    ) -> Self::Raw {
+    fn describe(&self, id: u64, elements: &[raw::Element]) -> Self::Raw {
         let mut raw = raw::SendRequest {
-            id: ticket,
-            next,
+            id,
             elements: elements.as_ptr(),
             element_count: elements.len() as u32,
             opcode: self.opcode.code(),
@@ -188,7 +169,7 @@ impl Owning for SendRequest {
             immediate: self.immediate.to_be(),
             ..Default::default()
         };
-        let Self { address, key, compare_or_add, swap, .. } = *self;
+        let (RemoteAddress { address, key }, [compare_or_add, swap]) = (self.remote, self.operands);
         match &self.destination {
             Some(port) => {
                 let (address_handle, queue_pair) = (port.as_raw(), address as u32);
@@ -205,11 +186,9 @@ impl Owning for SendRequest {
     #[inline(always)]
     fn move_to(self, empty: &mut InFlight) {
         let Self { id, opcode, slices, destination, .. } = self;
+        let opcode = opcode.completion().code();
         // Dropping what is empty anyway would only cost a look at it.
-        forget(replace(
-            empty,
-            InFlight { id, opcode: opcode.completion().code(), slices, destination },
-        ));
+        forget(replace(empty, InFlight { id, opcode, slices, destination }));
     }
 }
 
@@ -221,18 +200,9 @@ impl Owning for ReceiveRequest {
     }
 
     #[inline(always)]
-    fn describe(
-        &self,
-        ticket: u64,
-        elements: &[raw::Element],
-        next: *const Self::Raw,
-    ) -> Self::Raw {
-        raw::ReceiveRequest {
-            id: ticket,
-            next,
-            elements: elements.as_ptr(),
-            element_count: elements.len() as u32,
-        }
+    fn describe(&self, id: u64, elements: &[raw::Element]) -> Self::Raw {
+        let (elements, element_count) = (elements.as_ptr(), elements.len() as u32);
+        raw::ReceiveRequest { id, next: std::ptr::null(), elements, element_count }
     }
 
     #[inline(always)]
@@ -242,7 +212,7 @@ impl Owning for ReceiveRequest {
     }
 }
 
-pub(crate) type Elements = SmallVec<[raw::Element; 4]>;
+type Elements = SmallVec<[raw::Element; 4]>;
 
 /// Describes `slices`, leaving out empty ones: some adapters take a length of zero to mean 2 GiB.
 pub(crate) fn gather(slices: &[Slice], domain: &ProtectionDomain) -> Result<Elements, Refusal> {

@@ -4,18 +4,14 @@
 //! has been approved, its address goes straight to the device.
 #![allow(unsafe_code)]
 
-use smallvec::SmallVec;
-
 use super::QueuePair;
+use super::list::{AllElements, post_built};
 use crate::types::raw::{self, Element, Stopped};
 use crate::types::{
     Linked, QueuePairState, QueuePairType, Refusal, SendFlags, addresses, load_all_flags,
     load_atomic_target,
 };
 use crate::verbs::{AddressHandle, SharedReceiveQueue};
-
-/// Lists up to this long are copied to the stack.
-const SHORT_LIST: usize = 32;
 
 /// Copies a list up to the first request that `check` refuses, and posts the copy. Returns its length.
 ///
@@ -27,27 +23,14 @@ unsafe fn post_copy<R: Linked>(
     mut check: impl FnMut(*const R, &mut R, &[Element]) -> Result<(), Refusal>,
     post: impl FnOnce(&R) -> Result<(), Stopped>,
 ) -> Result<usize, Stopped> {
-    let mut requests = SmallVec::<[R; SHORT_LIST]>::new();
-    let mut elements = SmallVec::<[Element; SHORT_LIST]>::new();
-    let mut stopped = Ok(());
-    // SAFETY: the caller's promise. The copies are linked only to each other and to copied elements.
+    // SAFETY: the caller's promise, and the count is read once.
     unsafe {
-        for (index, original) in addresses(list).enumerate() {
+        let copy = |original, elements: &mut AllElements| {
             let (mut request, first) = (R::load(original), elements.len());
             request.load_elements().for_each(|element| elements.push(element));
-            if let Err(reason) = check(original, &mut request, &elements[first..]) {
-                stopped = Err(Stopped { index, reason });
-                break;
-            }
-            requests.push(request);
-        }
-        let (count, first, mut own) = (requests.len(), requests.as_mut_ptr(), elements.as_ptr());
-        for index in 0..count {
-            let next = if index + 1 < count { first.add(index + 1) } else { std::ptr::null_mut() };
-            (*first.add(index)).link(next, own);
-            own = own.add((*first.add(index)).head().element_count as usize);
-        }
-        if count > 0 { post(&*first).and(stopped) } else { stopped }.map(|()| count)
+            check(original, &mut request, &elements[first..]).map(|()| request)
+        };
+        post_built(addresses(list), copy, post)
     }
 }
 
@@ -138,9 +121,7 @@ impl QueuePair {
         // SAFETY: the caller's promise. Only an embedded device approves lists without being bound.
         unsafe {
             let Some(bound) = &self.bound else { return Some(self.provider.post(list)) };
-            let posted = bound
-                .has_reached(QueuePairState::ReadyToSend)
-                .then(|| bound.post(bound.post_send, list))?;
+            let posted = bound.post(QueuePairState::ReadyToSend, bound.post_send, list)?;
             Some(posted.or_else(|(errno, refused)| self.provider.interpret(errno, refused)))
         }
     }
@@ -156,14 +137,8 @@ impl QueuePair {
         // SAFETY: the caller's promise. Only an embedded device approves lists without being bound.
         unsafe {
             let Some(bound) = &self.bound else { return Some(self.provider.post(list)) };
-            let posted = bound
-                .has_reached(QueuePairState::Init)
-                .then(|| bound.post(bound.post_receive, list))?;
-            Some(
-                posted.or_else(|(errno, refused)| {
-                    self.provider.interpret(errno, refused.or(Some(0)))
-                }),
-            )
+            let posted = bound.post(QueuePairState::Init, bound.post_receive, list)?;
+            Some(posted.or_else(|(errno, at)| self.provider.interpret(errno, at.or(Some(0)))))
         }
     }
 

@@ -26,11 +26,8 @@ impl Channel {
     pub(super) fn new(reactor: &'static Reactor) -> io::Result<Arc<Self>> {
         let links = Poller::new()?;
         let served = Arc::clone(&links);
-        let by_reactor = reactor.poller.watch(
-            links.clone(),
-            move |by| served.dispatch(by, Some(Duration::ZERO)),
-            None,
-        )?;
+        let serve = move |by| served.dispatch(by, Some(Duration::ZERO));
+        let by_reactor = reactor.poller.watch(links.clone(), serve)?;
         let (notifications, sleepers) = (Mailbox::new()?, Mutex::new(0));
         Ok(Arc::new(Self { notifications, links, by_reactor, sleepers }))
     }
@@ -38,11 +35,8 @@ impl Channel {
     fn count_sleepers(&self, change: isize) -> io::Result<()> {
         let mut sleepers = self.sleepers.lock();
         *sleepers = sleepers.wrapping_add_signed(change);
-        self.by_reactor.set_interest(if *sleepers == 0 {
-            EventFlags::IN
-        } else {
-            EventFlags::empty()
-        })
+        let interest = if *sleepers == 0 { EventFlags::IN } else { EventFlags::empty() };
+        self.by_reactor.set_interest(interest)
     }
 }
 

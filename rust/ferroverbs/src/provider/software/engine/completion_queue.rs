@@ -9,11 +9,11 @@ use super::finished::PollBuffer;
 use super::scheduler::{Event, List};
 use super::takeover::Takeover;
 use super::yield_policy::YieldPolicy;
-use super::{Medium, QueuePair};
-use crate::os::{Lock, Reactor};
-use crate::provider;
+use super::{Device, QueuePair};
+use crate::os::Lock;
+use crate::provider::{self, CompletionQueuePlan, own};
 use crate::types::{
-    AsyncEventKind, AsyncEvents, CompletionCell, Error, Notify, ResourceId, Result, Status, raw,
+    AsyncEventKind, CompletionCell, Error, Notify, ResourceId, Result, Status, raw,
 };
 
 /// How many polls pass between looks for parked connections, when none is active and when some are.
@@ -40,11 +40,9 @@ pub(super) struct CompletionQueue {
     any_offered: AtomicBool,
     members: AtomicUsize,
     capacity: u32,
-    medium: &'static Medium,
+    device: &'static Device,
     id: ResourceId,
     pub(super) channel: Option<Arc<Channel>>,
-    events: Arc<AsyncEvents>,
-    reactor: &'static Reactor,
 }
 
 #[derive(Default)]
@@ -85,7 +83,7 @@ impl CompletionQueue {
             } else if !std::mem::replace(&mut entries.overflowed, true) {
                 // Whoever has the event must find the poll failing.
                 self.filled.store(true, Ordering::Release);
-                self.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
+                self.device.events.raise(AsyncEventKind::CompletionQueueError, self.id, None);
             }
         }
         if entries.waiting.len() > self.capacity as usize / 2 {
@@ -147,7 +145,7 @@ impl CompletionQueue {
         loop {
             let patience = match scan.active.len() {
                 1 => u32::MAX,
-                count if count <= self.medium.most_scanned => IDLE_AMONG_FEW,
+                count if count <= self.device.medium.most_scanned => IDLE_AMONG_FEW,
                 _ => IDLE_AMONG_MANY,
             };
             let Some(Active { queue_pair, list, idle_polls }) = scan.active.get_mut(index) else {
@@ -166,14 +164,14 @@ impl CompletionQueue {
         let look = scan.polls & (interval - 1) == 0
             && self.members.load(Ordering::Relaxed) > scan.active.len();
         let yield_core = !scan.never_yields
-            && scan.yield_policy.is_due(empty, index.max(1), self.medium.polls_per_yield);
+            && scan.yield_policy.is_due(empty, index.max(1), self.device.medium.polls_per_yield);
         let reads_clock = scan.polls.is_multiple_of(POLLS_PER_CLOCK_READ);
         drop(scan);
         if reads_clock {
             Takeover::get().run_if_due();
         }
         if look {
-            self.reactor.help();
+            self.device.reactor.help();
         }
         if yield_core {
             self.yield_core();
@@ -209,14 +207,7 @@ impl CompletionQueue {
 pub(super) struct Handle(pub(super) Arc<CompletionQueue>);
 
 impl Handle {
-    pub(super) fn new(
-        id: ResourceId,
-        medium: &'static Medium,
-        requested: u32,
-        channel: Option<Arc<Channel>>,
-        events: &Arc<AsyncEvents>,
-        reactor: &'static Reactor,
-    ) -> Self {
+    pub(super) fn new(device: &'static Device, plan: CompletionQueuePlan) -> Self {
         Self(Arc::new(CompletionQueue {
             entries: Lock::default(),
             filled: AtomicBool::new(false),
@@ -228,12 +219,10 @@ impl Handle {
             members: AtomicUsize::new(0),
             // One poll can complete both work queues at once, where an adapter's poller would have
             // been draining the queue meanwhile.
-            capacity: requested * 2,
-            medium,
-            id,
-            channel,
-            events: Arc::clone(events),
-            reactor,
+            capacity: plan.capacity * 2,
+            device,
+            id: plan.id,
+            channel: plan.channel.map(|it| Arc::clone(own::<Arc<Channel>>(it))),
         }))
     }
 }

@@ -14,11 +14,11 @@ use super::shared_queue::SharedQueue;
 use super::takeover::Takeover;
 use super::{Handle, MAX_MESSAGE, Rendezvous, completion_queue};
 use crate::os::Reactor;
-use crate::provider::{self, QueuePairPlan, own};
+use crate::provider::{self, CompletionQueuePlan, QueuePairPlan};
 use crate::types::{
     Access, AddressVector, AsyncEvents, Capabilities, DeviceAttributes, During, Error, Fault, Gid,
     LinkLayer, Memory, Mtu, PagingOperations, PortAttributes, PortState, ResourceId, Result,
-    Transport,
+    SharedReceiveQueueAttributes, Transport,
 };
 
 pub(crate) const MAX_READ_DEPTH: u8 = 128;
@@ -30,7 +30,7 @@ pub(crate) struct Medium {
     pub(crate) name: &'static str,
     pub(crate) transport: Transport,
     pub(crate) capabilities: Capabilities,
-    pub(crate) max_read_elements: u32,
+
     pub(crate) shares_memory: bool,
     /// How many idle connections can be polled in about the time that it takes to wake a parked one.
     pub(crate) most_scanned: usize,
@@ -40,10 +40,10 @@ pub(crate) struct Medium {
 }
 
 pub(crate) struct Device {
-    medium: &'static Medium,
+    pub(super) medium: &'static Medium,
     attributes: DeviceAttributes,
-    events: Arc<AsyncEvents>,
-    reactor: &'static Reactor,
+    pub(super) events: AsyncEvents,
+    pub(super) reactor: &'static Reactor,
 }
 
 impl Device {
@@ -67,7 +67,7 @@ impl Device {
             max_queue_pairs: 1 << 18,
             max_queue_depth: 1 << 15,
             max_elements: 30,
-            max_read_elements: medium.max_read_elements,
+            max_read_elements: 30,
             max_completions: (1 << 22) - 1,
             max_responder_resources: MAX_READ_DEPTH,
             max_initiator_depth: MAX_READ_DEPTH,
@@ -79,8 +79,7 @@ impl Device {
         };
         let reactor = Reactor::get().during("open device")?;
         Takeover::prepare(reactor).during("open device")?;
-        let events = Arc::new(AsyncEvents::new()?);
-        Ok(Box::leak(Box::new(Self { medium, attributes, events, reactor })))
+        Ok(Box::leak(Box::new(Self { medium, attributes, events: AsyncEvents::new()?, reactor })))
     }
 }
 
@@ -109,37 +108,19 @@ impl provider::Device for Device {
         Ok(Gid(Ipv6Addr::LOCALHOST.octets()))
     }
 
-    fn create_domain(&self) -> Result<Box<dyn provider::Domain>> {
-        let (medium, reactor) = (self.medium, self.reactor);
-        Ok(Box::new(Domain {
-            medium,
-            keys: Arc::default(),
-            pending: OnceLock::new(),
-            events: Arc::clone(&self.events),
-            reactor,
-        }))
+    fn create_domain(&'static self) -> Result<Box<dyn provider::Domain>> {
+        Ok(Box::new(Domain { device: self, keys: Arc::default(), pending: OnceLock::new() }))
     }
 
     fn create_channel(&self) -> Result<Box<dyn provider::Channel>> {
         Ok(Box::new(Channel::new(self.reactor).during("create completion channel")?))
     }
 
-    fn create_completion_queue(
-        &self,
-        id: ResourceId,
-        capacity: u32,
-        channel: Option<&dyn provider::Channel>,
-        _: u32,
+    fn create_completions(
+        &'static self,
+        plan: CompletionQueuePlan,
     ) -> Result<Box<dyn provider::CompletionQueue>> {
-        let channel = channel.map(|channel| Arc::clone(own::<Arc<Channel>>(channel)));
-        Ok(Box::new(completion_queue::Handle::new(
-            id,
-            self.medium,
-            capacity,
-            channel,
-            &self.events,
-            self.reactor,
-        )))
+        Ok(Box::new(completion_queue::Handle::new(self, plan)))
     }
 
     fn shares_memory(&self) -> bool {
@@ -148,12 +129,10 @@ impl provider::Device for Device {
 }
 
 pub(crate) struct Domain {
-    medium: &'static Medium,
+    pub(super) device: &'static Device,
     pub(super) keys: Arc<KeyTable>,
     /// Empty until a fault is injected.
     pub(super) pending: OnceLock<Arc<Mutex<PendingFaults>>>,
-    pub(super) events: Arc<AsyncEvents>,
-    pub(super) reactor: &'static Reactor,
 }
 
 impl provider::Domain for Domain {
@@ -167,20 +146,16 @@ impl provider::Domain for Domain {
     }
 
     fn create_queue_pair(&self, plan: &QueuePairPlan<'_>) -> Result<Box<dyn provider::QueuePair>> {
-        const VERB: &str = "create queue pair";
-        let unsupported =
-            || Error::unsupported(VERB, self.medium.name, "a queue pair without a connection id");
-        let rendezvous = self.medium.rendezvous.ok_or_else(unsupported)?().during(VERB)?;
-        Ok(Box::new(Handle::new(self, plan, Some(rendezvous))?))
+        let rendezvous = self.device.medium.rendezvous.map(|open| open()).transpose();
+        Ok(Box::new(Handle::new(self, plan, rendezvous.during("create queue pair")?)?))
     }
 
     fn create_shared_queue(
         &self,
         id: ResourceId,
-        depth: u32,
-        elements: u32,
+        wanted: SharedReceiveQueueAttributes,
     ) -> Result<Box<dyn provider::SharedQueue>> {
-        Ok(Box::new(SharedQueue::new(id, depth, elements, &self.events)))
+        Ok(Box::new(SharedQueue::new(id, wanted, &self.device.events)))
     }
 
     fn inject(&self, fault: Fault) -> bool {
@@ -189,6 +164,10 @@ impl provider::Domain for Domain {
     }
 
     fn create_address_handle(&self, _: &AddressVector) -> Result<Box<dyn provider::AddressHandle>> {
-        Err(Error::unsupported("create address handle", self.medium.name, "an address handle"))
+        Err(Error::unsupported(
+            "create address handle",
+            self.device.medium.name,
+            "an address handle",
+        ))
     }
 }

@@ -59,13 +59,8 @@ impl Domain {
 impl QueuePair {
     /// Whether its attempt to connect is to be rejected.
     pub(crate) fn takes_rejection(&self) -> bool {
-        let state = self.lock();
-        state
-            .queues
-            .finished
-            .faults
-            .as_ref()
-            .is_some_and(|it| std::mem::take(&mut it.pending.lock().rejects))
+        let faults = &self.lock().queues.finished.faults;
+        faults.as_ref().is_some_and(|it| std::mem::take(&mut it.pending.lock().rejects))
     }
 
     fn sever(&self) {

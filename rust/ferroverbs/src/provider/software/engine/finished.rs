@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::completion_queue::CompletionQueue;
 use super::faults::Faults;
 use super::slots::Slots;
-use crate::types::{CompletionCell, CompletionFlags, raw};
+use crate::types::{CompletionCell, CompletionFlags, CompletionOpcode, Status, raw};
 
 /// Which work queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +32,12 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    #[inline(always)]
+    pub(super) fn new(origin: Origin, id: u64, opcode: CompletionOpcode, status: Status) -> Self {
+        let (status, opcode, solicited) = (status.code() as u8, opcode.code() as u8, false);
+        Self { id, status, opcode, origin, solicited, byte_len: 0, immediate: None, places: 0 }
+    }
+
     fn completion(&self, queue_pair: u32) -> raw::Completion {
         raw::Completion {
             id: self.id,
@@ -62,13 +68,9 @@ pub(super) struct Finished {
 }
 
 impl Finished {
-    pub(super) fn new(
-        depths: [u32; 2],
-        queues: [&Arc<CompletionQueue>; 2],
-        queue_pair: u32,
-    ) -> Self {
+    pub(super) fn new(depths: [u32; 2], queues: [&Arc<CompletionQueue>; 2], number: u32) -> Self {
         let slots = [0, 1].map(|origin| Slots::new(depths[origin], queues[origin]));
-        Self { outcomes: Vec::new(), slots, queue_pair, faults: None }
+        Self { outcomes: Vec::new(), slots, queue_pair: number, faults: None }
     }
 
     pub(super) fn slots(&mut self, origin: Origin) -> &mut Slots {

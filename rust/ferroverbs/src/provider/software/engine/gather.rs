@@ -23,10 +23,7 @@ impl<'a> Gather<'a> {
 
     pub(crate) fn push(&mut self, bytes: &'a [u8]) {
         if !bytes.is_empty() {
-            self.parts.push(libc::iovec {
-                iov_base: bytes.as_ptr().cast_mut().cast(),
-                iov_len: bytes.len(),
-            });
+            self.parts.push(libc::iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() });
         }
     }
 

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -175,61 +176,47 @@ impl Keys {
             .try_for_each(|it| self.span(it.key, it.address, it.length as usize, needed).map(drop))
     }
 
-    /// The writable memory at `offset` bytes into the list of `elements`, as far as its element goes.
+    /// The `wanted` bytes of the list of `elements`, as far as the element of the first goes.
+    #[inline(always)]
     pub(crate) fn piece(
         &mut self,
         elements: &[Element],
-        offset: usize,
-        most: usize,
+        wanted: Range<usize>,
+        needed: Access,
     ) -> Result<Span<'_>, Violation> {
-        let (Element { address, length, key }, skipped) = locate(elements, offset)?;
-        let whole = self.span(key, address, length as usize, Access::LOCAL_WRITE)?;
-        Ok(whole.part(skipped, most.min(whole.len() - skipped)))
+        let (Element { address, length, key }, skipped) = locate(elements, wanted.start)?;
+        let whole = self.span(key, address, length as usize, needed)?;
+        Ok(whole.part(skipped, wanted.len().min(whole.len() - skipped)))
     }
 
-    /// Copies from `offset` bytes into the list of `elements`, which must be long enough.
+    /// Copies to `offset` bytes into the list of `elements`, which must be long enough.
     #[inline(always)]
     pub(crate) fn scatter(
         &mut self,
-        elements: &[Element],
+        to: &[Element],
         offset: usize,
         from: Span<'_>,
     ) -> Result<(), Violation> {
-        if let &[Element { address, length, key }] = elements
-            && from.len() > 0
-            && offset + from.len() <= length as usize
-        {
-            let whole = self.span(key, address, length as usize, Access::LOCAL_WRITE)?;
-            return whole.part(offset, from.len()).copy_from(from).map_err(|_| Violation::File);
-        }
-        self.each_piece(elements, offset, from, Access::LOCAL_WRITE, |local, other| {
-            local.copy_from(other)
-        })
+        self.each_piece(to, offset, from, Access::LOCAL_WRITE, |to, from| to.copy_from(from))
     }
 
     /// Calls `copy` with each piece of `elements` from `offset` on, and the matching piece of `other`.
+    #[inline(always)]
     pub(super) fn each_piece(
         &mut self,
         elements: &[Element],
-        mut offset: usize,
-        mut other: Span<'_>,
+        offset: usize,
+        other: Span<'_>,
         needed: Access,
         copy: impl Fn(Span<'_>, Span<'_>) -> std::io::Result<()>,
     ) -> Result<(), Violation> {
-        for element in elements {
-            let length = element.length as usize;
-            if other.len() == 0 {
-                break;
-            } else if offset >= length {
-                offset -= length;
-                continue;
-            }
-            let len = other.len().min(length - offset);
-            let local = self.span(element.key, element.address, length, needed)?.part(offset, len);
-            copy(local, other.part(0, len)).map_err(|_| Violation::File)?;
-            (offset, other) = (0, other.part(len, other.len() - len));
+        let mut done = 0;
+        while done < other.len() {
+            let local = self.piece(elements, offset + done..offset + other.len(), needed)?;
+            copy(local, other.part(done, local.len())).map_err(|_| Violation::File)?;
+            done += local.len();
         }
-        if other.len() == 0 { Ok(()) } else { Err(Violation::OutOfBounds) }
+        Ok(())
     }
 }
 

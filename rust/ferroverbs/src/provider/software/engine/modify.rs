@@ -2,18 +2,16 @@
 
 use super::Negotiated;
 use super::queue_pair::{Handle, State};
+use crate::types::transition::VERB;
 use crate::types::{
-    Access, During, ErrorKind, EventKind, QueuePairAttributes, QueuePairState, Report, Result,
-    Status,
+    Access, During, EventKind, QueuePairAttributes, QueuePairState, Report, Result, Status,
 };
-
-const VERB: &str = "modify queue pair";
 
 impl Handle {
     /// The public layer has checked that the step exists, and has its attributes.
     pub(super) fn apply(&self, change: &QueuePairAttributes) -> Result<()> {
         use QueuePairState::*;
-        let wrong_state = |why| crate::types::Error::new(ErrorKind::WrongState, VERB, why);
+        let wrong_state = |why| crate::types::Error::wrong_state(VERB, why);
         let mut state = self.queue_pair.lock();
         let from = state.queues.state;
         let to = change.state.unwrap_or(from);

@@ -55,7 +55,7 @@ impl State {
             self.queues.finished.faults.as_ref().and_then(|faults| faults.count_request());
         // SAFETY: the caller's promise.
         unsafe {
-            if injected_status.is_some() || self.try_issue_directly(opcode, posted).is_none() {
+            if injected_status.is_some() || self.issue_directly(opcode, posted).is_none() {
                 self.queues.sends.push(opcode, posted, injected_status);
             }
         }
@@ -68,27 +68,14 @@ impl State {
     /// # Safety
     /// As `take_send`.
     #[inline(always)]
-    unsafe fn try_issue_directly(
-        &mut self,
-        opcode: Opcode,
-        posted: &raw::SendRequest,
-    ) -> Option<()> {
-        let WorkQueues {
-            sends,
-            finished,
-            keys,
-            negotiated,
-            state: QueuePairState::ReadyToSend,
-            ..
-        } = &mut self.queues
-        else {
-            return None;
-        };
+    unsafe fn issue_directly(&mut self, opcode: Opcode, posted: &raw::SendRequest) -> Option<()> {
+        let WorkQueues { sends, finished, keys, negotiated, state, .. } = &mut self.queues;
         let flags = SendFlags::from_bits_retain(posted.flags);
         // SAFETY: the caller's promise.
         let (element, (remote, _)) =
             unsafe { (posted.load_elements().next()?, posted.remote(opcode)) };
-        if posted.element_count > 1 || opcode.fetches() || !sends.would_issue_next(flags) {
+        let is_simple = posted.element_count == 1 && !opcode.fetches();
+        if !is_simple || *state != QueuePairState::ReadyToSend || !sends.would_issue_next(flags) {
             return None;
         }
         let payload = match flags.contains(SendFlags::INLINE) {
@@ -108,10 +95,10 @@ impl State {
             rnr_retry: negotiated.rnr_retry,
         };
         let issued = self.link.as_mut()?.issue_directly(&simple)?;
-        let (id, len) = (posted.id, element.length as usize);
+        let summary = (posted.id, opcode, flags, element.length as usize);
         match issued {
-            Issued::Pending { mark } => sends.push_issued(id, opcode, flags, len, mark),
-            Issued::Done => sends.report(id, opcode, flags, len, Status::Success, finished),
+            Issued::Pending { mark } => sends.push_issued(summary, mark),
+            Issued::Done => sends.report(summary, Status::Success, finished),
         }
         Some(())
     }

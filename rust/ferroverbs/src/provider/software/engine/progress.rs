@@ -11,7 +11,7 @@ use super::queue_pair::State;
 use super::scheduler::{Connection, Event, List};
 use super::takeover::Takeover;
 use super::{Link, QueuePair, WorkQueues};
-use crate::os::{Dispatcher, Watch};
+use crate::os::{Dispatcher, Watch, weakly};
 
 /// A queue pair whose lock is held.
 struct Parts<'a> {
@@ -104,7 +104,7 @@ impl QueuePair {
         let wake = move |by| me.upgrade().iter().for_each(|me| me.wake(by));
         // The receive queue is the last, and the one that programs wait for.
         let channel = self.completion_queues.iter().rev().find_map(|queue| queue.channel.as_ref());
-        channel.map_or(&self.reactor.poller, |it| &it.links).watch(descriptor, wake, None)
+        channel.map_or(&self.reactor.poller, |it| &it.links).watch(descriptor, wake)
     }
 
     fn wake(&self, by: Dispatcher) {
@@ -171,7 +171,6 @@ impl QueuePair {
 
     #[cold]
     pub(super) fn later(&self, delay: Duration, action: fn(&Self)) {
-        let me = self.me.clone();
-        self.reactor.after(delay, move || me.upgrade().iter().for_each(|me| action(me)));
+        self.reactor.after(delay, weakly(self.me.clone(), move |me| action(me)));
     }
 }

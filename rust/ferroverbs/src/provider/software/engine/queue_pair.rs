@@ -165,7 +165,7 @@ impl Handle {
         let limits = plan.limits;
         at_most("create queue pair", "the inline size", limits.inline_bytes, MAX_INLINE)?;
         let watchdog = Watchdog::new(settings::peer_timeout()?);
-        let _lease = domain.reactor.lease().during("create queue pair")?;
+        let _lease = domain.device.reactor.lease().during("create queue pair")?;
         let number = match &rendezvous {
             Some(rendezvous) => rendezvous.number(),
             None => 1 + CREATED.fetch_add(1, Ordering::Relaxed) % (FIRST_MANUAL_NUMBER - 1),
@@ -179,17 +179,13 @@ impl Handle {
             None => (QueuePairState::Init, Access::REMOTE),
         };
         let queue_pair = Arc::new_cyclic(|me: &Weak<QueuePair>| {
-            let shared = plan
-                .shared_queue
-                .map(|queue| (Arc::clone(own::<Arc<SharedQueue>>(queue)), me.clone()));
+            let shared =
+                plan.shared_queue.map(|it| (own::<Arc<SharedQueue>>(it).clone(), me.clone()));
+            let depths = [limits.send_depth, limits.receive_depth];
             let queues = WorkQueues {
                 sends: SendQueue::new(plan.signal_all),
                 receives: ReceiveQueue::new(shared),
-                finished: Finished::new(
-                    [limits.send_depth, limits.receive_depth],
-                    [sends, receives],
-                    number,
-                ),
+                finished: Finished::new(depths, [sends, receives], number),
                 keys: Keys::new(&domain.keys, plan.id),
                 negotiated: Negotiated::default(),
                 access,
@@ -198,20 +194,15 @@ impl Handle {
                 hung_up: false,
                 id: plan.id,
                 number,
-                events: Arc::clone(&domain.events),
+                events: &domain.device.events,
             };
+            let (scheduler, attributes) = (Scheduler::NEW, Default::default());
             QueuePair {
-                state: Lock::new(State {
-                    queues,
-                    link: None,
-                    scheduler: Scheduler::NEW,
-                    watchdog,
-                    attributes: Default::default(),
-                }),
+                state: Lock::new(State { queues, link: None, scheduler, watchdog, attributes }),
                 was_driven: AtomicBool::new(false),
                 completion_queues,
                 me: me.clone(),
-                reactor: domain.reactor,
+                reactor: domain.device.reactor,
                 _lease,
                 number,
             }

@@ -114,16 +114,8 @@ impl ReceiveQueue {
     #[inline(always)]
     pub(super) fn finish(&mut self, status: Status) -> Option<Outcome> {
         let receive = std::mem::take(&mut self.is_claimed).then(|| self.posted.pop())??;
-        Some(Outcome {
-            id: receive.id,
-            status: status.code() as u8,
-            opcode: CompletionOpcode::Receive.code() as u8,
-            origin: Origin::Receives,
-            solicited: false,
-            byte_len: 0,
-            immediate: None,
-            places: (!self.is_shared()).into(),
-        })
+        let outcome = Outcome::new(Origin::Receives, receive.id, CompletionOpcode::Receive, status);
+        Some(Outcome { places: (!self.is_shared()).into(), ..outcome })
     }
 
     pub(super) fn reset(&mut self) {

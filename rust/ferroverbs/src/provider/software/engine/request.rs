@@ -53,12 +53,8 @@ impl Request {
     ///
     /// # Safety
     /// As [`crate::QueuePair::post_send_raw`].
-    pub(super) unsafe fn copy(
-        &mut self,
-        posted: &raw::SendRequest,
-        injected_status: Option<Status>,
-    ) {
-        (self.immediate, self.moved, self.injected_status) = (posted.immediate, 0, injected_status);
+    pub(super) unsafe fn copy(&mut self, posted: &raw::SendRequest, injected: Option<Status>) {
+        (self.immediate, self.moved, self.injected_status) = (posted.immediate, 0, injected);
         // SAFETY: the caller's promise.
         unsafe {
             (self.remote, self.operands) = posted.remote(self.opcode);
@@ -89,10 +85,8 @@ impl Request {
 
     /// Checks all its local memory, so that nothing is sent of a request that cannot finish.
     pub(crate) fn check(&self, keys: &mut Keys) -> Result<(), Violation> {
-        keys.check(
-            &self.elements,
-            if self.opcode.fetches() { Access::LOCAL_WRITE } else { Access::empty() },
-        )
+        let needed = if self.opcode.fetches() { Access::LOCAL_WRITE } else { Access::empty() };
+        keys.check(&self.elements, needed)
     }
 
     /// Fills `into` with its next bytes.

@@ -6,6 +6,9 @@ use super::{MAX_MESSAGE, Request};
 use crate::os::Fifo;
 use crate::types::{Opcode, SendFlags, Status, raw};
 
+/// What a request's completion needs of it: its id, opcode, flags and length.
+pub(super) type Summary = (u64, Opcode, SendFlags, usize);
+
 #[derive(Default)]
 pub(crate) struct SendQueue {
     requests: Fifo<Request>,
@@ -42,14 +45,7 @@ impl SendQueue {
     }
 
     /// Notes a send or write that the link has issued already.
-    pub(super) fn push_issued(
-        &mut self,
-        id: u64,
-        opcode: Opcode,
-        flags: SendFlags,
-        len: usize,
-        mark: u64,
-    ) {
+    pub(super) fn push_issued(&mut self, (id, opcode, flags, len): Summary, mark: u64) {
         let request = self.append(id, opcode, flags);
         (request.len, request.mark) = (len, mark);
         self.issued += 1;
@@ -140,32 +136,18 @@ impl SendQueue {
             self.fetching -= usize::from(opcode.fetches());
         }
         self.signaled -= usize::from(self.is_signaled(flags));
-        self.report(id, opcode, flags, len, status, finished);
+        self.report((id, opcode, flags, len), status, finished);
     }
 
     /// Accounts for a request that has ended, and that is not in the queue.
     #[inline(always)]
-    pub(super) fn report(
-        &mut self,
-        id: u64,
-        opcode: Opcode,
-        flags: SendFlags,
-        len: usize,
-        status: Status,
-        finished: &mut Finished,
-    ) {
+    pub(super) fn report(&mut self, request: Summary, status: Status, finished: &mut Finished) {
+        let (id, opcode, flags, len) = request;
         self.uncovered += 1;
         if self.is_signaled(flags) || status != Status::Success {
-            finished.push(Outcome {
-                id,
-                status: status.code() as u8,
-                opcode: opcode.completion().code() as u8,
-                origin: Origin::Sends,
-                solicited: false,
-                byte_len: len as u32,
-                immediate: None,
-                places: std::mem::take(&mut self.uncovered),
-            });
+            let outcome = Outcome::new(Origin::Sends, id, opcode.completion(), status);
+            let places = std::mem::take(&mut self.uncovered);
+            finished.push(Outcome { byte_len: len as u32, places, ..outcome });
         }
     }
 

@@ -16,7 +16,7 @@ use crate::types::{
 
 pub(super) struct SharedQueue {
     id: ResourceId,
-    events: Arc<AsyncEvents>,
+    events: &'static AsyncEvents,
     state: Lock<State>,
 }
 
@@ -30,13 +30,11 @@ struct State {
 impl SharedQueue {
     pub(super) fn new(
         id: ResourceId,
-        depth: u32,
-        elements: u32,
-        events: &Arc<AsyncEvents>,
+        attributes: SharedReceiveQueueAttributes,
+        events: &'static AsyncEvents,
     ) -> Arc<Self> {
-        let attributes = SharedReceiveQueueAttributes { depth, elements, limit: 0 };
         let state = State { posted: Fifo::default(), attributes, starved: HashMap::new() };
-        Arc::new(Self { id, events: Arc::clone(events), state: Lock::new(state) })
+        Arc::new(Self { id, events, state: Lock::new(state) })
     }
 
     /// Moves the oldest receive. If there is none, `taker` is woken by the next post.

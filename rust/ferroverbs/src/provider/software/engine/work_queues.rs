@@ -40,7 +40,7 @@ pub(crate) struct WorkQueues {
     pub(super) hung_up: bool,
     pub(super) id: ResourceId,
     pub(super) number: u32,
-    pub(super) events: Arc<AsyncEvents>,
+    pub(super) events: &'static AsyncEvents,
 }
 
 impl WorkQueues {

@@ -55,16 +55,14 @@ impl PeerRegions {
     pub(super) fn open(&mut self, offer: Offer, file: &OwnedFd) -> io::Result<()> {
         // Doubling keeps the cost of sweeping in proportion.
         if self.0.len().is_power_of_two() {
-            self.sweep();
+            self.0.retain(|_, region| region.is_live());
         }
         if self.0.len() < MOST_REGIONS {
             let len = SHARED_HEADER.saturating_add(offer.len as usize);
             check_sealed(file.as_fd(), len)?;
             let writable = offer.access & Access::REMOTE_CHANGE.bits() != 0;
-            self.0.insert(
-                offer.key,
-                PeerRegion { mapping: Mapping::file(file.as_fd(), 0, len, writable)?, offer },
-            );
+            let mapping = Mapping::file(file.as_fd(), 0, len, writable)?;
+            self.0.insert(offer.key, PeerRegion { mapping, offer });
         }
         Ok(())
     }
@@ -78,10 +76,6 @@ impl PeerRegions {
     ) -> Option<(&PeerRegion, Span<'_>)> {
         let region = self.0.get(&at.key).filter(|region| region.is_live())?;
         Some((region, region.span(at.address, len, needed)?))
-    }
-
-    fn sweep(&mut self) {
-        self.0.retain(|_, region| region.is_live());
     }
 }
 
@@ -99,12 +93,8 @@ impl Offers {
         if self.0.len().is_power_of_two() {
             self.0.retain(|_, offered| offered.strong_count() > 0);
         }
-        let offer = Offer {
-            address: memory.address as u64,
-            len: memory.len as u64,
-            key: *key,
-            access: access.bits(),
-        };
+        let (address, len) = (memory.address as u64, memory.len as u64);
+        let offer = Offer { address, len, key: *key, access: access.bits() };
         // If the socket is full, the next request tries again.
         if socket.send(offer.as_bytes(), Some(file.as_fd())).is_ok() {
             self.0.insert(*key, std::sync::Arc::downgrade(file));

@@ -103,15 +103,10 @@ impl Handshake for Shm {
         Poll::Ready(request.ok())
     }
 
-    fn describe(
-        &self,
-        _: &Socket,
-        Request { greeting, .. }: &Request,
-    ) -> Option<(Addresses, Report)> {
-        let addresses =
-            Addresses { local: greeting.destination.into(), peer: greeting.source.into() };
-        (greeting.kind == CONNECT)
-            .then(|| (addresses, greeting.report(EventKind::ConnectRequest, 0)))
+    fn describe(&self, _: &Socket, request: &Request) -> Option<(Addresses, Report)> {
+        let greeting = Some(&request.greeting).filter(|it| it.kind == CONNECT)?;
+        let (local, peer) = (greeting.destination.into(), greeting.source.into());
+        Some((Addresses { local, peer }, greeting.report(EventKind::ConnectRequest, 0)))
     }
 
     fn accept(
@@ -145,18 +140,14 @@ impl Handshake for Shm {
         (greeting.source, greeting.destination) = (addresses.local.into(), addresses.peer.into());
         let (segment, file) = Segment::create().during("connect")?;
         let greet = || socket.send(greeting.as_bytes(), Some(file.as_fd()));
-        Ok(
-            match port::connect(socket, addresses.peer)
-                .and_then(|found| found.then(greet).transpose())
-            {
-                Ok(Some(())) => Ok(Request { greeting, segment }),
-                Ok(None) => Err(Report::new(EventKind::Rejected, NO_LISTENER)),
-                Err(cause) => {
-                    let errno = cause.raw_os_error().unwrap_or(libc::EACCES);
-                    Err(Report::failure(EventKind::Rejected, errno, cause))
-                }
-            },
-        )
+        let greeted =
+            port::connect(socket, addresses.peer).and_then(|it| it.then(greet).transpose());
+        let errno = |cause: &io::Error| cause.raw_os_error().unwrap_or(libc::EACCES);
+        Ok(match greeted {
+            Ok(Some(())) => Ok(Request { greeting, segment }),
+            Ok(None) => Err(Report::new(EventKind::Rejected, NO_LISTENER)),
+            Err(cause) => Err(Report::failure(EventKind::Rejected, errno(&cause), cause)),
+        })
     }
 
     fn advance(

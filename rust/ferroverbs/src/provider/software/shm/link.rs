@@ -11,6 +11,7 @@ use super::requester::Requester;
 use super::responder::Responder;
 use super::ring::Corrupt;
 use super::segment::{Part, SLOTS, Segment, Side, SideState};
+use super::server::Server;
 use super::socket::{Received, Socket};
 use super::wire::{DOORBELL, Offer};
 use crate::os::Watch;
@@ -65,40 +66,26 @@ impl ShmLink {
         segment: Segment,
         own: Side,
     ) -> io::Result<Box<dyn Link>> {
-        let peer = match own {
-            Side::Client => Side::Server,
-            Side::Server => Side::Client,
-        };
-        Self::between(queue_pair, (Arc::clone(&socket), socket), segment, (own, peer))
+        let peer = if own == Side::Client { Side::Server } else { Side::Client };
+        Self::between(queue_pair, [Arc::clone(&socket), socket], segment, [own, peer])
     }
 
-    pub(super) fn looped(
-        queue_pair: &Arc<QueuePair>,
-        segment: Segment,
-    ) -> io::Result<Box<dyn Link>> {
-        let (outgoing, incoming) = Socket::pair()?;
-        Self::between(
-            queue_pair,
-            (Arc::new(outgoing), Arc::new(incoming)),
-            segment,
-            (Side::Client, Side::Client),
-        )
+    pub(super) fn looped(queue_pair: &Arc<QueuePair>) -> io::Result<Box<dyn Link>> {
+        let sockets = Socket::pair()?.map(Arc::new);
+        Self::between(queue_pair, sockets, Segment::create()?.0, [Side::Client; 2])
     }
 
     fn between(
         queue_pair: &Arc<QueuePair>,
-        (outgoing, incoming): (Arc<Socket>, Arc<Socket>),
+        [outgoing, incoming]: [Arc<Socket>; 2],
         segment: Segment,
-        (own, peer): (Side, Side),
+        [own, peer]: [Side; 2],
     ) -> io::Result<Box<dyn Link>> {
+        let server = Server::new(segment.responses(own), Arc::clone(&outgoing));
         Ok(Box::new(Self {
             watch: Some(queue_pair.watch(incoming.clone())?),
             requester: Requester::new(segment.requests(own), segment.responses(peer)),
-            responder: Responder::new(
-                segment.requests(peer),
-                segment.responses(own),
-                Arc::clone(&outgoing),
-            ),
+            responder: Responder::new(segment.requests(peer), server),
             own: segment.status(own),
             peer: segment.status(peer),
             outgoing,
@@ -213,10 +200,8 @@ impl ShmLink {
                 (Status::Flushed, theirs)
             }
             LinkError::Corrupt => {
-                queues.raise(
-                    AsyncEventKind::QueuePairFatal,
-                    "the connection's shared memory is corrupt",
-                );
+                let cause = "the connection's shared memory is corrupt";
+                queues.raise(AsyncEventKind::QueuePairFatal, cause);
                 (Status::BadResponse, Status::RemoteOperationError)
             }
         };
@@ -311,11 +296,8 @@ impl Link for ShmLink {
 
     fn reconfigure(&mut self, queues: &WorkQueues) {
         if self.own.ended.load(Relaxed) == OPEN {
-            let fetching = if queues.negotiated.responder_resources > 0 {
-                Access::all()
-            } else {
-                Access::REMOTE_WRITE
-            };
+            let serves_reads = queues.negotiated.responder_resources > 0;
+            let fetching = if serves_reads { Access::all() } else { Access::REMOTE_WRITE };
             self.own.access.store((queues.access & fetching).bits(), Relaxed);
         }
     }

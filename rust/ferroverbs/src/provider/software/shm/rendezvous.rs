@@ -46,8 +46,7 @@ impl Rendezvous for ByNumber {
 
     fn seek(&self, queue_pair: &Arc<QueuePair>, peer: u32) -> io::Result<()> {
         if peer == self.number {
-            let (segment, _) = Segment::create()?;
-            return queue_pair.attach(peer, || ShmLink::looped(queue_pair, segment));
+            return queue_pair.attach(peer, || ShmLink::looped(queue_pair));
         }
         if peer < self.number {
             let queue_pair = Arc::downgrade(queue_pair);
@@ -62,10 +61,8 @@ impl Rendezvous for ByNumber {
         let socket = Arc::new(Socket::new()?);
         if socket.connect(&name(peer))? {
             let (segment, file) = Segment::create()?;
-            socket.send(
-                Greeting::new(PAIR, self.number, &Default::default()).as_bytes(),
-                Some(file.as_fd()),
-            )?;
+            let greeting = Greeting::new(PAIR, self.number, &Default::default());
+            socket.send(greeting.as_bytes(), Some(file.as_fd()))?;
             queue_pair.attach(peer, || ShmLink::open(queue_pair, socket, segment, Side::Client))?;
         }
         Ok(())

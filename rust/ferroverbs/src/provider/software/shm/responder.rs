@@ -1,13 +1,11 @@
 //! Takes the peer's requests, strictly in order. Consuming a request's last frame completes it.
 
-use std::sync::Arc;
-
 use super::link::LinkError;
 use super::requester::SOLICITED;
 use super::ring::{Consumer, LARGEST_SMALL};
 use super::segment::{Lane, SLOTS};
 use super::server::{Server, Step};
-use super::socket::Socket;
+
 use crate::provider::software::engine::{WorkQueues, has_starved};
 use crate::types::{CompletionOpcode, Opcode, Status};
 
@@ -26,15 +24,9 @@ pub(super) struct Responder {
 }
 
 impl Responder {
-    pub(super) fn new(requests: Lane, responses: Lane, socket: Arc<Socket>) -> Self {
-        let server = Server::new(responses, socket);
-        Self {
-            requests: Consumer::new(requests),
-            server,
-            starved: None,
-            has_given_up: false,
-            peer_consumed: 0,
-        }
+    pub(super) fn new(requests: Lane, server: Server) -> Self {
+        let requests = Consumer::new(requests);
+        Self { requests, server, starved: None, has_given_up: false, peer_consumed: 0 }
     }
 
     pub(super) fn published(&self) -> u64 {
@@ -129,18 +121,11 @@ impl Responder {
             if ends_message {
                 self.server.done = 0;
                 if takes_receive {
-                    let kind = if opcode.is_send() {
-                        CompletionOpcode::Receive
-                    } else {
-                        CompletionOpcode::ReceiveWriteImmediate
-                    };
+                    use CompletionOpcode::{Receive, ReceiveWriteImmediate};
+                    let kind = if opcode.is_send() { Receive } else { ReceiveWriteImmediate };
                     let immediate = opcode.has_immediate().then_some(header.immediate);
-                    queues.deliver(
-                        kind,
-                        header.total as usize,
-                        immediate,
-                        header.flags & SOLICITED != 0,
-                    );
+                    let solicited = header.flags & SOLICITED != 0;
+                    queues.deliver(kind, header.total as usize, immediate, solicited);
                 }
             }
         }

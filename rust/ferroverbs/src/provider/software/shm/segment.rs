@@ -28,7 +28,7 @@ const BULK_START: usize = size_of::<Front>().next_multiple_of(64 << 10);
 const SIZE: usize = BULK_START + 4 * BULK_AREA;
 
 /// Which end of the connection a process is.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Client,
     Server,
@@ -152,14 +152,9 @@ impl Lane {
     }
 
     pub(super) fn bulk_area(&self) -> Span<'_> {
+        let start = self.ring.segment.0.at(self.bulk_start(), BULK_AREA);
         // SAFETY: the range lies in the mapping, which is writable, and no reference covers it.
-        unsafe {
-            Span::new(
-                self.ring.segment.0.at(self.bulk_start(), BULK_AREA),
-                BULK_AREA,
-                Source::Memory,
-            )
-        }
+        unsafe { Span::new(start, BULK_AREA, Source::Memory) }
     }
 
     pub(super) fn release_bulk_area(&self) -> io::Result<()> {

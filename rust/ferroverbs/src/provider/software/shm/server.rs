@@ -1,5 +1,6 @@
 //! Carries out one frame of the peer's: checks it, and places its bytes or answers it.
 
+use std::io;
 use std::sync::Arc;
 
 use zerocopy::IntoBytes;
@@ -55,7 +56,8 @@ impl Server {
             receive(queues, total, self.done, payload)?;
             return Ok(self.advance(payload.len(), total));
         }
-        self.step_one_sided(queues, opcode, *header, payload, left)
+        let stepped = self.step_one_sided(queues, opcode, *header, payload);
+        stepped.map_err(|problem| problem.refuse(queues, opcode, *header))
     }
 
     #[inline(never)]
@@ -63,40 +65,32 @@ impl Server {
         &mut self,
         queues: &mut WorkQueues,
         opcode: Opcode,
-        header: Header,
+        Header { flags, address, key, total, .. }: Header,
         payload: Span<'_>,
-        left: usize,
-    ) -> Result<Step, LinkError> {
-        if header.flags & PLACED != 0 && opcode == Opcode::WriteWithImmediate {
+    ) -> Result<Step, Problem> {
+        if flags & PLACED != 0 && opcode == Opcode::WriteWithImmediate {
             return Ok(Step::Consumed { ends_message: true });
+        } else if opcode.fetches() && queues.negotiated.responder_resources == 0 {
+            return Err(Problem::Invalid("this side's responder resources are zero"));
         }
-        let total = header.total as usize;
-        let target = Target {
-            at: RemoteAddress { address: header.address, key: header.key },
-            total,
-            opcode,
-        };
-        if opcode.fetches() && queues.negotiated.responder_resources == 0 {
-            return Err(target.invalid(queues, "this side's responder resources are zero"));
-        }
+        let (at, total, needed) =
+            (RemoteAddress { address, key }, total as usize, opcode.remote_access());
         if self.done == 0 && total > 0 {
-            target.span(queues).map(drop).map_err(|violation| target.refuse(queues, violation))?;
-            queues
-                .keys
-                .grant(header.key)
-                .into_iter()
-                .for_each(|grant| self.offers.consider(grant, &self.socket));
+            queues.target(at, total, needed)?;
+            self.offers.consider(queues.keys.grant(key)?, &self.socket);
         }
-        let stepped = match opcode {
-            Opcode::Read => self.read(queues, &target, FRAGMENT.min(left)),
-            Opcode::Write | Opcode::WriteWithImmediate => self.write(queues, &target, payload),
-            _ => self.atomic(queues, &target, payload),
-        };
-        stepped.map_err(|problem| match problem {
-            Problem::Access(violation) => target.refuse(queues, violation),
-            Problem::Unaligned => target.invalid(queues, "the address is not a multiple of 8"),
-            Problem::Corrupt => LinkError::Corrupt,
-        })
+        let target = queues.target(at, total, needed)?;
+        match opcode {
+            Opcode::Read => self.read(target),
+            _ if opcode.is_atomic() => self.atomic(opcode, target, payload),
+            _ => {
+                target
+                    .part(self.done, payload.len())
+                    .place(payload)
+                    .map_err(|_| Violation::File)?;
+                Ok(self.advance(payload.len(), total))
+            }
+        }
     }
 
     fn advance(&mut self, len: usize, total: usize) -> Step {
@@ -104,56 +98,31 @@ impl Server {
         Step::Consumed { ends_message: self.done == total }
     }
 
-    fn write(
-        &mut self,
-        queues: &mut WorkQueues,
-        target: &Target,
-        payload: Span<'_>,
-    ) -> Result<Step, Problem> {
-        target
-            .span(queues)?
-            .part(self.done, payload.len())
-            .place(payload)
-            .map_err(|_| Violation::File)?;
-        Ok(self.advance(payload.len(), target.total))
-    }
-
-    fn read(
-        &mut self,
-        queues: &mut WorkQueues,
-        target: &Target,
-        len: usize,
-    ) -> Result<Step, Problem> {
-        let source = target.span(queues)?.part(self.done, len);
-        if !self.respond(len, |room| Ok(room.copy_from(source).map_err(|_| Violation::File)?))? {
+    fn read(&mut self, whole: Span<'_>) -> Result<Step, Problem> {
+        let part = whole.part(self.done, FRAGMENT.min(whole.len() - self.done));
+        if !self.respond(part.len(), |room| room.copy_from(part))? {
             return Ok(Step::Blocked);
         }
-        self.done += len;
-        Ok(if self.done == target.total {
-            Step::Consumed { ends_message: true }
-        } else {
+        self.done += part.len();
+        Ok(if self.done < whole.len() {
             Step::Partial
+        } else {
+            Step::Consumed { ends_message: true }
         })
     }
 
-    fn atomic(
-        &mut self,
-        queues: &mut WorkQueues,
-        target: &Target,
-        payload: Span<'_>,
-    ) -> Result<Step, Problem> {
+    fn atomic(&mut self, opcode: Opcode, word: Span<'_>, given: Span<'_>) -> Result<Step, Problem> {
         let mut operands = [0u64; 2];
-        if payload.len() != size_of_val(&operands) {
+        if given.len() != size_of_val(&operands) {
             return Err(Problem::Corrupt);
+        } else if !word.is_aligned_word() {
+            return Err(Problem::Invalid("the address is not a multiple of 8"));
         }
-        Span::of(operands.as_mut_bytes()).copy_from(payload).map_err(|_| Problem::Corrupt)?;
-        let word =
-            Some(target.span(queues)?).filter(Span::is_aligned_word).ok_or(Problem::Unaligned)?;
+        Span::of(operands.as_mut_bytes()).copy_from(given).map_err(|_| Problem::Corrupt)?;
         // The operation runs only once its response has room, so that it never runs twice.
         let responded = self.respond(8, |room| {
-            let operated = word.operate(|word| target.opcode.apply(word, operands));
-            let mut old = operated.map_err(|_| Violation::File)?;
-            room.copy_from(Span::of(old.as_mut_bytes())).map_err(|_| Problem::Corrupt)
+            let mut old = word.operate(|word| opcode.apply(word, operands))?;
+            room.copy_from(Span::of(old.as_mut_bytes()))
         })?;
         Ok(if responded { Step::Consumed { ends_message: true } } else { Step::Blocked })
     }
@@ -161,8 +130,9 @@ impl Server {
     fn respond(
         &mut self,
         len: usize,
-        fill: impl FnOnce(Span<'_>) -> Result<(), Problem>,
+        fill: impl FnOnce(Span<'_>) -> io::Result<()>,
     ) -> Result<bool, Problem> {
+        let fill = |room: Span<'_>| fill(room).map_err(|_| Problem::Access(Violation::File));
         let pushed = self.responses.push(Header::default(), len, fill)?;
         self.awaits_room = !pushed;
         Ok(pushed)
@@ -189,7 +159,7 @@ fn receive(
 /// Why a one-sided request cannot be served.
 enum Problem {
     Access(Violation),
-    Unaligned,
+    Invalid(&'static str),
     Corrupt,
 }
 
@@ -205,33 +175,17 @@ impl From<Corrupt> for Problem {
     }
 }
 
-/// The memory that a one-sided request names.
-struct Target {
-    at: RemoteAddress,
-    total: usize,
-    opcode: Opcode,
-}
-
-impl Target {
-    fn span<'a>(&self, queues: &'a mut WorkQueues) -> Result<Span<'a>, Violation> {
-        queues.target(self.at, self.total, self.opcode.remote_access())
-    }
-
+impl Problem {
     #[cold]
-    fn refuse(&self, queues: &WorkQueues, violation: Violation) -> LinkError {
-        queues.raise(AsyncEventKind::QueuePairAccessError, format_args!("{self}: {violation}"));
-        LinkError::Refusal(Status::RemoteAccessError)
-    }
-
-    #[cold]
-    fn invalid(&self, queues: &WorkQueues, why: &str) -> LinkError {
-        queues.raise(AsyncEventKind::QueuePairRequestError, format_args!("{self}: {why}"));
-        LinkError::Refusal(Status::RemoteInvalidRequest)
-    }
-}
-
-impl std::fmt::Display for Target {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?} of {} bytes at {:#x}", self.opcode, self.total, self.at.address)
+    fn refuse(self, queues: &WorkQueues, opcode: Opcode, header: Header) -> LinkError {
+        use AsyncEventKind::{QueuePairAccessError, QueuePairRequestError};
+        let (event, status, why) = match self {
+            Self::Access(why) => (QueuePairAccessError, Status::RemoteAccessError, why.to_string()),
+            Self::Invalid(why) => (QueuePairRequestError, Status::RemoteInvalidRequest, why.into()),
+            Self::Corrupt => return LinkError::Corrupt,
+        };
+        let Header { total, address, .. } = header;
+        queues.raise(event, format_args!("{opcode:?} of {total} bytes at {address:#x}: {why}"));
+        LinkError::Refusal(status)
     }
 }

@@ -36,10 +36,9 @@ impl Socket {
         Ok(Self(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?))
     }
 
-    pub(super) fn pair() -> io::Result<(Self, Self)> {
-        let (one, other) =
-            net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
-        Ok((Self(one), Self(other)))
+    pub(super) fn pair() -> io::Result<[Self; 2]> {
+        let ends = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
+        Ok([Self(ends.0), Self(ends.1)])
     }
 
     pub(super) fn bind(&self, name: &str) -> io::Result<()> {
@@ -101,12 +100,8 @@ impl Socket {
     pub(super) fn receive<'a>(&self, buffer: &'a mut [u8]) -> Received<'a> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        match net::recvmsg(
-            &self.0,
-            &mut [IoSliceMut::new(buffer)],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        ) {
+        let parts = &mut [IoSliceMut::new(buffer)];
+        match net::recvmsg(&self.0, parts, &mut control, RecvFlags::CMSG_CLOEXEC) {
             Err(Errno::AGAIN | Errno::INTR) => Received::Nothing,
             Ok(message) if message.bytes > 0 => {
                 let file = control.drain().find_map(|message| match message {

@@ -67,11 +67,8 @@ impl Greeting {
     }
 
     pub(super) fn rejection(private_data: &[u8]) -> Self {
-        Self::new(
-            REJECT,
-            0,
-            &ConnectionParameters { private_data: private_data.to_vec(), ..Default::default() },
-        )
+        let private_data = private_data.to_vec();
+        Self::new(REJECT, 0, &ConnectionParameters { private_data, ..Default::default() })
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, BadGreeting> {

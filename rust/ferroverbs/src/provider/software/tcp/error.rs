@@ -6,7 +6,7 @@ use iwarp::{Cause, Frame, Terminate};
 
 use super::control::VERSION;
 use crate::provider::software::engine::Violation;
-use crate::types::{AsyncEventKind, Status};
+use crate::types::{Access, AsyncEventKind, Status};
 
 pub(super) type Outcome<T = ()> = Result<T, Box<LinkError>>;
 
@@ -44,7 +44,9 @@ impl LinkError {
     }
 
     /// Memory was deregistered while a frame of it was leaving, so that frame can never be finished.
-    pub(super) fn torn(status: Status) -> Box<Self> {
+    pub(super) fn torn(lent_with: Access) -> Box<Self> {
+        let is_response = lent_with == Access::REMOTE_READ;
+        let status = if is_response { Status::Flushed } else { Status::LocalProtectionError };
         let cause = "a region was deregistered while its bytes were being sent".to_owned();
         Self::new(None, Some((AsyncEventKind::QueuePairFatal, cause))).failing(status)
     }

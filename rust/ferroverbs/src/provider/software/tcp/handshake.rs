@@ -199,12 +199,10 @@ impl Handshake for Tcp {
             return Ok(None);
         };
         let Some(reply) = awaited.read(socket).map_err(failure)? else { return Ok(None) };
-        let abort =
-            |why: &str| Err(Report::failure(EventKind::ConnectError, libc::ECONNABORTED, why));
         if reply.rejected {
             return Err(mpa::report(&reply, EventKind::Rejected, REJECTED_BY_PEER));
         } else if reply.markers {
-            return abort(NO_MARKERS);
+            return Err(Report::aborted(NO_MARKERS));
         } else if let Err(cause) = reply.check_acceptance(MAX_READ_DEPTH.into()) {
             let mut terminate = Vec::new();
             Encoder::new(self.crc || reply.crc).terminate(&cause.into(), &mut terminate);
@@ -212,7 +210,7 @@ impl Handshake for Tcp {
             if let Ok(own) = socket.try_clone() {
                 linger::close(Arc::new(own), terminate, self.peer_timeout);
             }
-            return abort(&cause.to_string());
+            return Err(Report::aborted(cause));
         }
         let established = mpa::report(&reply, EventKind::Established, 0);
         Ok(Some(self.agree(Arc::clone(socket), &attempt.parameters, reply, established)))
@@ -223,10 +221,9 @@ impl Handshake for Tcp {
 fn failure(cause: io::Error) -> Report {
     match cause.raw_os_error() {
         Some(libc::ECONNREFUSED) => Report::new(EventKind::Rejected, NO_LISTENER),
-        Some(libc::ECONNRESET | libc::EPIPE) => Report {
-            cause: Some("the listener closed the connection without an iWARP reply".to_owned()),
-            ..Report::new(EventKind::Rejected, REJECTED_BY_PEER)
-        },
+        Some(libc::ECONNRESET | libc::EPIPE) => {
+            Report::rejection("the listener closed the connection without an iWARP reply")
+        }
         Some(errno @ (libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH)) => {
             Report::new(EventKind::Unreachable, -errno)
         }

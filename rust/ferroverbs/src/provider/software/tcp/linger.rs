@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::event::epoll::EventFlags;
 use socket2::Socket;
 
-use crate::os::{Deadline, Reactor, Watch};
+use crate::os::{Deadline, Reactor, Watch, weakly};
 
 struct Closing {
     socket: Arc<Socket>,
@@ -27,20 +27,15 @@ struct Closing {
 /// Sends `last_words`, and then discards what comes until the peer closes too, or `patience` is up.
 pub(super) fn close(socket: Arc<Socket>, last_words: Vec<u8>, patience: Duration) {
     let Ok(reactor) = Reactor::get() else { return };
-    let closing = Closing {
-        socket,
-        unsent: Some(last_words),
-        peer_has_closed: false,
-        watch: None,
-        deadline: None,
-    };
+    let (unsent, watch, deadline) = (Some(last_words), None, None);
+    let closing = Closing { socket, unsent, peer_has_closed: false, watch, deadline };
     let shared = Arc::new(Mutex::new(closing));
     let (owner, weak) = (Arc::clone(&shared), Arc::downgrade(&shared));
     let mut closing = shared.lock();
     closing.watch = reactor.watch(closing.socket.clone(), move || owner.lock().advance()).ok();
     closing.advance();
     if closing.watch.is_some() {
-        let give_up = move || weak.upgrade().iter().for_each(|it| it.lock().watch = None);
+        let give_up = weakly(weak, |it| it.lock().watch = None);
         closing.deadline = Some(reactor.deadline(patience, give_up));
     }
 }

@@ -19,7 +19,7 @@ use super::sender::{NUDGE_LEN, Sender};
 use super::{linger, mpa, socket};
 use crate::os::{self, Watch};
 use crate::provider::software::engine::{Link, QueuePair, TICK, WorkQueues};
-use crate::types::{Access, Status};
+use crate::types::Status;
 
 /// The kernel's Soft-iWARP can miss the frame that follows its reply, until another comes. So an
 /// initiator that has heard nothing sends one at each power of two of ticks, up to this.
@@ -105,12 +105,7 @@ impl TcpLink {
             && match self.sender.outbox.flush(socket.as_fd(), &mut queues.keys) {
                 Ok(moved) => moved,
                 Err(Stuck::Socket(errno)) => self.broken.replace(errno.raw_os_error()).is_none(),
-                Err(Stuck::Deregistered(Access::REMOTE_READ)) => {
-                    return Err(LinkError::torn(Status::Flushed));
-                }
-                Err(Stuck::Deregistered(_)) => {
-                    return Err(LinkError::torn(Status::LocalProtectionError));
-                }
+                Err(Stuck::Deregistered(needed)) => return Err(LinkError::torn(needed)),
             };
         self.sender.settle(queues).map(|()| moved)
     }

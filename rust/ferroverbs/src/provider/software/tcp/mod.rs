@@ -35,7 +35,7 @@ pub(crate) static MEDIUM: Medium = Medium {
         .union(Capabilities::ATOMICS)
         .union(Capabilities::RECEIVER_NOT_READY)
         .union(Capabilities::COMPLETION_MEANS_PLACED),
-    max_read_elements: 30,
+
     shares_memory: false,
     most_scanned: 12,
     polls_per_yield: 128,

@@ -26,20 +26,16 @@ impl Awaited {
     /// Reads what has come of it, and nothing that follows it.
     pub(super) fn read(&mut self, socket: &Socket) -> io::Result<Option<Greeting>> {
         loop {
-            let parsed = Greeting::parse(self.from, &self.bytes);
-            match parsed.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))? {
+            let garbled = |cause| io::Error::new(io::ErrorKind::InvalidData, cause);
+            let (more, before) = match Greeting::parse(self.from, &self.bytes).map_err(garbled)? {
                 Parsed::Whole(greeting) => return Ok(Some(greeting)),
-                Parsed::Needs(more) => {
-                    let before = self.bytes.len();
-                    match socket.take(more as u64).read_to_end(&mut self.bytes) {
-                        Ok(0) => return Err(rustix::io::Errno::CONNRESET.into()),
-                        Err(cause) if cause.kind() != io::ErrorKind::WouldBlock => {
-                            return Err(cause);
-                        }
-                        _ if self.bytes.len() == before => return Ok(None),
-                        _ => {}
-                    }
-                }
+                Parsed::Needs(more) => (more, self.bytes.len()),
+            };
+            match socket.take(more as u64).read_to_end(&mut self.bytes) {
+                Ok(0) => return Err(rustix::io::Errno::CONNRESET.into()),
+                Err(cause) if cause.kind() != io::ErrorKind::WouldBlock => return Err(cause),
+                _ if self.bytes.len() == before => return Ok(None),
+                _ => {}
             }
         }
     }

@@ -56,15 +56,8 @@ pub(super) enum Stuck {
 
 impl Outbox {
     pub(super) fn new(crc: bool) -> Self {
-        Self {
-            encoder: Encoder::new(crc),
-            crc,
-            copied: Vec::new(),
-            sent: 0,
-            loans: VecDeque::new(),
-            lent_bytes: 0,
-            written: 0,
-        }
+        let (encoder, copied, loans) = (Encoder::new(crc), Vec::new(), VecDeque::new());
+        Self { encoder, crc, copied, sent: 0, loans, lent_bytes: 0, written: 0 }
     }
 
     /// Every frame ends with copied bytes, so those tell.

@@ -8,7 +8,7 @@ use super::backlog::Backlog;
 use super::control::Control;
 use super::error::{LinkError, Outcome};
 use super::inbox::{Inbox, ReadAmount};
-use super::placer::{self, Placer};
+use super::placer::{self, Placer, Writes};
 use super::sender::Sender;
 use crate::provider::software::engine::{WorkQueues, has_starved};
 
@@ -22,7 +22,7 @@ pub(super) struct Receiver {
     decoder: Decoder,
     current: Option<Arrival>,
     held: Backlog,
-    placer: Placer,
+    writes: Writes,
     /// The current frame must be held and the budget is spent, so nothing more is read.
     full: bool,
     /// For how many ticks the oldest send has waited for a receive.
@@ -52,7 +52,7 @@ impl Receiver {
             decoder: Decoder::new(crc),
             current: None,
             held: Backlog::new(hold_budget),
-            placer: Placer::default(),
+            writes: Writes::default(),
             full: false,
             starved: None,
             has_heard: false,
@@ -118,9 +118,10 @@ impl Receiver {
                 break;
             }
             let Some((frame, mut payload)) = self.held.pop() else { break };
-            placer::admit(&frame, queues, sender)?;
-            placer::place(&frame, queues, 0, &mut payload)?;
-            self.placer.finish(&frame, queues, sender)?;
+            let mut placer = Placer { frame: &frame, queues };
+            placer.admit(sender)?;
+            placer.place(0, &mut payload)?;
+            placer.finish(&mut self.writes, sender)?;
         }
         self.digest(queues, sender).map(|()| true)
     }
@@ -152,7 +153,8 @@ impl Receiver {
             && let most @ WORTH_PLACING.. = early_part(frame, frame.payload_len() - *done)
             && self.inbox.is_empty()
         {
-            let place = placer::place_of(frame, queues, *done, most)?;
+            let mut placer = Placer { frame, queues };
+            let place = placer.place_of(*done, most)?;
             if place.len() >= WORTH_PLACING && !place.is_file() {
                 let (amount, placed) = self.inbox.read_into(socket, place);
                 *done += placed;
@@ -192,25 +194,23 @@ impl Receiver {
                 self.held.push(*frame, payload);
                 self.inbox.skip(len + frame.trailer_len());
             } else {
+                let mut placer = Placer { frame, queues };
                 if placed.is_none() {
                     self.starved.take_if(|_| self.held.oldest().is_none());
-                    placer::admit(frame, queues, sender)?;
+                    placer.admit(sender)?;
                 }
                 let done = placed.get_or_insert(0);
                 let left = len - *done;
-                let now = if bytes.len() >= left {
-                    left
-                } else {
-                    bytes.len().min(early_part(frame, left))
-                };
-                placer::place(frame, queues, *done, &mut bytes[..now])?;
+                let most = if bytes.len() >= left { left } else { early_part(frame, left) };
+                let now = most.min(bytes.len());
+                placer.place(*done, &mut bytes[..now])?;
                 *done += now;
                 self.inbox.skip(now);
                 if now < left {
                     return Ok(());
                 }
                 self.inbox.skip(frame.trailer_len());
-                self.placer.finish(frame, queues, sender)?;
+                placer.finish(&mut self.writes, sender)?;
             }
             self.current = None;
         }

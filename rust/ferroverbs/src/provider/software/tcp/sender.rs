@@ -20,9 +20,6 @@ use crate::types::{Access, Opcode, SendFlags, Status};
 /// The length of a nudge's frame, which is shorter than any request's that carries something.
 pub(super) const NUDGE_LEN: u64 = 20;
 
-/// What this side owes the peer, in the order of its requests.
-pub(super) type Responses = VecDeque<Response>;
-
 pub(super) enum Response {
     Read { request: ReadRequest, done: usize },
     Atomic { id: u32, original: u64 },
@@ -36,7 +33,8 @@ pub(super) struct Tcp0Peer {
 
 pub(super) struct Sender {
     pub(super) outbox: Outbox,
-    pub(super) responses: Responses,
+    /// What this side owes the peer, in the order of its requests.
+    pub(super) responses: VecDeque<Response>,
     /// `None` towards another implementation, and until the peer's first frame.
     pub(super) peer: Option<Tcp0Peer>,
     /// Whether requests wait for the response to `probe`.
@@ -198,14 +196,9 @@ impl Sender {
             Response::Read { request: ReadRequest { source, sink, len: total }, done } => {
                 let len = self.max_payload.min(*total as usize - *done);
                 let last = *done + len == *total as usize;
-                let elements =
-                    &[Element { address: source.address, length: *total, key: source.key }];
-                let payload = Payload::Registered {
-                    elements,
-                    offset: *done,
-                    len,
-                    needed: Access::REMOTE_READ,
-                };
+                let whole = Element { address: source.address, length: *total, key: source.key };
+                let (elements, needed) = (&[whole], Access::REMOTE_READ);
+                let payload = Payload::Registered { elements, offset: *done, len, needed };
                 let segment = Segment::ReadResponse { to: sink.offset(*done), last };
                 self.outbox.put_with(&segment, payload, keys).map_err(|violation| {
                     let read = format_args!("Read of {total} bytes at {:#x}", source.address);
@@ -265,14 +258,10 @@ fn issue(
         false if len == 0 && Control::at(remote).is_some() => Segment::Write { to: SINK, last },
         false => Segment::Write { to: remote.offset(offset), last },
     };
+    let (elements, needed) = (request.elements(), Access::empty());
     let payload = match request.inline() {
         Some(bytes) => Payload::Bytes(&bytes[offset..][..len]),
-        None => Payload::Registered {
-            elements: request.elements(),
-            offset,
-            len,
-            needed: Access::empty(),
-        },
+        None => Payload::Registered { elements, offset, len, needed },
     };
     outbox.put_with(&segment, payload, keys)?;
     let has_immediate = last && request.opcode.has_immediate();
