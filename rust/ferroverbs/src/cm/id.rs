@@ -232,7 +232,8 @@ impl ConnectionId {
         self.reporter.advance(verb, &[step.from], step.to, || {
             let (connector, context) = attachment.on_device().ok_or_else(|| self.refusal(verb))?;
             step.check(parameters, context)?;
-            if step.to != Stage::Ended && !attachment.has_queue_pair {
+            let is_rejection = step.to == Stage::Ended;
+            if !is_rejection && !attachment.has_queue_pair {
                 return Err(Error::wrong_state(verb, "the connection id has no queue pair"));
             }
             send(connector)

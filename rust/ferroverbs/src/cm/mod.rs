@@ -11,7 +11,6 @@ mod channel;
 mod connection;
 mod event;
 mod id;
-
 mod listener;
 mod reporter;
 mod step;

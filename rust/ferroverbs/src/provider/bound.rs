@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::types::{CompletionCell, Linked, QueuePairState, addresses, raw};
 
-/// The furthest state that a queue pair was seen in. Drivers queue a request that comes too early, or
+/// The state that a queue pair was last seen in. Drivers queue a request that comes too early, or
 /// on iWARP too late, and may never say so.
 #[derive(Clone, Default)]
 pub(super) struct Reached(Arc<AtomicU32>);
@@ -19,9 +19,13 @@ impl Reached {
     /// Its connection has ended. That is past every state, and final.
     pub(super) const ENDED: u32 = u32::MAX;
 
-    /// Returns whether it had not ended.
-    pub(super) fn set(&self, state: u32) -> bool {
-        self.0.fetch_update(Relaxed, Relaxed, |old| (old != Self::ENDED).then_some(state)).is_ok()
+    pub(super) fn has_ended(&self) -> bool {
+        self.0.load(Relaxed) == Self::ENDED
+    }
+
+    /// Does nothing once it has ended.
+    pub(super) fn set(&self, state: u32) {
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |old| (old != Self::ENDED).then_some(state));
     }
 
     #[inline(always)]

@@ -17,7 +17,6 @@ use socket2::{SockAddr, SockAddrStorage};
 use super::addresses::{no_guid, survey};
 use super::connector::Connector;
 use super::device::{device_names, name_of};
-
 use super::{Descriptor, Native, check, released};
 use crate::os::{Lease, Reactor, Watch, close_at_unload};
 use crate::provider::Reporter;

@@ -45,7 +45,7 @@ impl<T> Native<T> {
     }
 }
 
-/// An object that is destroyed on drop. Its children keep its owner alive, so by then none is left.
+/// An object that is destroyed on drop. The public layer has dropped its children by then.
 struct Owned<T> {
     native: Native<T>,
     destroy: (&'static str, unsafe extern "C" fn(*mut T) -> c_int),

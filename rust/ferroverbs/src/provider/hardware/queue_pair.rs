@@ -128,15 +128,12 @@ impl QueuePair {
 
     #[cold]
     fn recheck(&self, needed: QueuePairState) -> Result<(), Refusal> {
-        let state = self.state();
-        if !self.reached.set(state.unwrap_or(0)) {
+        if self.reached.has_ended() {
             return Err(Refusal::Ended);
         }
-        if state.ok_or(Refusal::Driver)? >= needed.code() {
-            Ok(())
-        } else {
-            Err(Refusal::WrongState)
-        }
+        let state = self.state().ok_or(Refusal::Driver)?;
+        self.reached.set(state);
+        if state >= needed.code() { Ok(()) } else { Err(Refusal::WrongState) }
     }
 
     fn state(&self) -> Option<u32> {

@@ -21,6 +21,7 @@ impl QueuePair {
         if self.admission.passes_reads {
             request.keep_behind_reads();
         }
+        self.check_sink(&request);
         match self.check_send(&request) {
             Ok(()) => self.post_one(request, (&self.sends.table, Self::post_send_raw)),
             Err(reason) => Err(self.refused(reason, request)),
@@ -40,6 +41,7 @@ impl QueuePair {
         if self.admission.passes_reads {
             requests.iter_mut().for_each(SendRequest::keep_behind_reads);
         }
+        requests.iter().for_each(|request| self.check_sink(request));
         self.post_list(requests, (&self.sends.table, Self::post_send_raw), |it| self.check_send(it))
     }
 
@@ -79,10 +81,14 @@ impl QueuePair {
     }
 
     #[inline]
-    fn check_send(&self, request: &SendRequest) -> Result<(), Refusal> {
+    fn check_sink(&self, request: &SendRequest) {
         if request.reads_into_private_memory() {
             portability::warn_of_private_sink(self.domain.context());
         }
+    }
+
+    #[inline]
+    fn check_send(&self, request: &SendRequest) -> Result<(), Refusal> {
         match (request.destination(), self.admission.kind) {
             (Some(port), _) if *port.domain() != self.domain => Err(Refusal::ForeignDomain),
             (None, QueuePairType::Datagram) | (Some(_), QueuePairType::Reliable) => {
@@ -137,7 +143,8 @@ impl QueuePair {
             all.extend_from_slice(&own);
             Ok(request.describe(table.ticket(index), &own))
         };
-        // SAFETY: the table then holds the slices until they complete.
+        // SAFETY: each request counts the elements that were appended for it, and is linked to those.
+        // The table then holds the slices until they complete.
         let posted = unsafe { post_built(requests.iter().enumerate(), build, |it| post(self, it)) };
         for request in requests.drain(..posted.unwrap_or_else(|stopped| stopped.index)) {
             request.move_to(table.hold());

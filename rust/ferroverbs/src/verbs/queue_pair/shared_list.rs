@@ -16,7 +16,7 @@ use crate::verbs::{AddressHandle, SharedReceiveQueue};
 /// Copies a list up to the first request that `check` refuses, and posts the copy. Returns its length.
 ///
 /// # Safety
-/// As [`QueuePair::post_shared_sends`].
+/// As [`QueuePair::post_shared_sends`], and `check` leaves the number of elements alone.
 #[inline(always)]
 unsafe fn post_copy<R: Linked>(
     list: *const R,

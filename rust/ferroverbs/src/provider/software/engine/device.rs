@@ -30,7 +30,6 @@ pub(crate) struct Medium {
     pub(crate) name: &'static str,
     pub(crate) transport: Transport,
     pub(crate) capabilities: Capabilities,
-
     pub(crate) shares_memory: bool,
     /// How many idle connections can be polled in about the time that it takes to wake a parked one.
     pub(crate) most_scanned: usize,

@@ -176,7 +176,7 @@ impl Keys {
             .try_for_each(|it| self.span(it.key, it.address, it.length as usize, needed).map(drop))
     }
 
-    /// The `wanted` bytes of the list of `elements`, as far as the element of the first goes.
+    /// The `wanted` bytes of the list of `elements`, up to the end of the element where they start.
     #[inline(always)]
     pub(crate) fn piece(
         &mut self,

@@ -39,7 +39,6 @@ pub(crate) static MEDIUM: Medium = Medium {
         .union(Capabilities::RECEIVER_NOT_READY)
         .union(Capabilities::COMPLETION_MEANS_PLACED)
         .union(Capabilities::OWN_PORT_SPACE),
-
     shares_memory: true,
     most_scanned: 128,
     polls_per_yield: 512,

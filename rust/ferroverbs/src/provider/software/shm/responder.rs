@@ -5,7 +5,6 @@ use super::requester::SOLICITED;
 use super::ring::{Consumer, LARGEST_SMALL};
 use super::segment::{Lane, SLOTS};
 use super::server::{Server, Step};
-
 use crate::provider::software::engine::{WorkQueues, has_starved};
 use crate::types::{CompletionOpcode, Opcode, Status};
 

@@ -44,6 +44,7 @@ impl LinkError {
     }
 
     /// Memory was deregistered while a frame of it was leaving, so that frame can never be finished.
+    /// If that frame was a response, no request of this side is to blame.
     pub(super) fn torn(lent_with: Access) -> Box<Self> {
         let is_response = lent_with == Access::REMOTE_READ;
         let status = if is_response { Status::Flushed } else { Status::LocalProtectionError };

@@ -35,7 +35,6 @@ pub(crate) static MEDIUM: Medium = Medium {
         .union(Capabilities::ATOMICS)
         .union(Capabilities::RECEIVER_NOT_READY)
         .union(Capabilities::COMPLETION_MEANS_PLACED),
-
     shares_memory: false,
     most_scanned: 12,
     polls_per_yield: 128,
