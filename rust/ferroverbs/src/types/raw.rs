@@ -2,9 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::ptr::null;
 
-use super::{Opcode, Refusal, RemoteAddress, SendFlags};
+use super::{Linked, Opcode, Refusal, RemoteAddress, SendFlags};
 
 /// One contiguous piece of local memory (`ibv_sge`).
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,18 +91,7 @@ pub struct DatagramTarget {
 
 impl Default for SendRequest {
     fn default() -> Self {
-        let atomic = AtomicTarget { address: 0, compare_or_add: 0, swap: 0, key: 0 };
-        Self {
-            id: 0,
-            next: null(),
-            elements: null(),
-            element_count: 0,
-            opcode: Opcode::Send.code(),
-            flags: 0,
-            immediate: 0,
-            target: Target { atomic },
-            reserved: [0; 7],
-        }
+        Self { opcode: Opcode::Send.code(), ..Self::EMPTY }
     }
 }
 

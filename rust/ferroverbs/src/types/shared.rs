@@ -5,7 +5,7 @@ use std::ptr::null;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use super::raw::{AtomicTarget, Completion, Element, MemoryTarget, ReceiveRequest, SendRequest};
+use super::raw::{AtomicTarget, Completion, Element, ReceiveRequest, SendRequest};
 use super::{Opcode, Status};
 
 /// One field, read so that another thread may be writing it.
@@ -17,16 +17,28 @@ macro_rules! load {
 
 /// A request that may be followed by others.
 pub(crate) trait Linked: Copy {
+    const EMPTY: Self;
+
     /// The fields that a send and a receive have in common.
     fn head(&self) -> ReceiveRequest;
 
     fn link(&mut self, next: *const Self, elements: *const Element);
 
-    /// Copies a request for a reliable queue pair, without its link.
+    /// Takes the fields of a request for a reliable queue pair, but not its link.
     ///
     /// # Safety
     /// It is valid, though it may be changing.
-    unsafe fn load(from: *const Self) -> Self;
+    unsafe fn load(&mut self, from: *const Self);
+
+    /// # Safety
+    /// As `load`.
+    #[inline(always)]
+    unsafe fn copy_of(from: *const Self) -> Self {
+        let mut copy = Self::EMPTY;
+        // SAFETY: the caller's promise.
+        unsafe { copy.load(from) };
+        copy
+    }
 
     fn alone(mut self) -> Self {
         self.link(null(), self.head().elements);
@@ -84,6 +96,8 @@ pub(crate) unsafe fn addresses<R: Linked>(first: *const R) -> impl Iterator<Item
 }
 
 impl Linked for ReceiveRequest {
+    const EMPTY: Self = Self { id: 0, next: null(), elements: null(), element_count: 0 };
+
     fn head(&self) -> ReceiveRequest {
         *self
     }
@@ -93,20 +107,20 @@ impl Linked for ReceiveRequest {
     }
 
     #[inline(always)]
-    unsafe fn load(from: *const Self) -> Self {
+    unsafe fn load(&mut self, from: *const Self) {
         // SAFETY: the caller's promise.
         unsafe {
-            Self {
-                id: load!(AtomicU64, (*from).id),
-                next: null(),
-                elements: load!(AtomicPtr<Element>, (*from).elements),
-                element_count: load!(AtomicU32, (*from).element_count),
-            }
+            self.id = load!(AtomicU64, (*from).id);
+            self.elements = load!(AtomicPtr<Element>, (*from).elements);
+            self.element_count = load!(AtomicU32, (*from).element_count);
         }
     }
 }
 
 impl Linked for SendRequest {
+    // SAFETY: it is numbers and pointers throughout.
+    const EMPTY: Self = unsafe { std::mem::zeroed() };
+
     fn head(&self) -> ReceiveRequest {
         let Self { id, next, elements, element_count, .. } = *self;
         ReceiveRequest { id, next: next.cast(), elements, element_count }
@@ -117,25 +131,21 @@ impl Linked for SendRequest {
     }
 
     #[inline(always)]
-    unsafe fn load(from: *const Self) -> Self {
+    unsafe fn load(&mut self, from: *const Self) {
         // SAFETY: the caller's promise. A send starts as a receive does, and has the target of its opcode.
         unsafe {
-            let ReceiveRequest { id, elements, element_count, .. } = Linked::load(from.cast());
-            let (opcode, flags) =
-                (load!(AtomicU32, (*from).opcode), load!(AtomicU32, (*from).flags));
-            let immediate = load!(AtomicU32, (*from).immediate);
-            let mut copy =
-                Self { id, elements, element_count, opcode, flags, immediate, ..Self::default() };
-            match Opcode::from_code(opcode) {
-                Some(opcode) if opcode.is_atomic() => copy.target.atomic = load_atomic_target(from),
+            (*std::ptr::from_mut(self).cast::<ReceiveRequest>()).load(from.cast());
+            self.opcode = load!(AtomicU32, (*from).opcode);
+            self.flags = load!(AtomicU32, (*from).flags);
+            self.immediate = load!(AtomicU32, (*from).immediate);
+            match Opcode::from_code(self.opcode) {
+                Some(opcode) if opcode.is_atomic() => self.target.atomic = load_atomic_target(from),
                 Some(opcode) if !opcode.is_send() => {
-                    let address = load!(AtomicU64, (*from).target.memory.address);
-                    copy.target.memory =
-                        MemoryTarget { address, key: load!(AtomicU32, (*from).target.memory.key) };
+                    self.target.memory.address = load!(AtomicU64, (*from).target.memory.address);
+                    self.target.memory.key = load!(AtomicU32, (*from).target.memory.key);
                 }
                 _ => {}
             }
-            copy
         }
     }
 }

@@ -13,20 +13,24 @@ pub(super) type AllElements = SmallVec<[Element; SHORT_LIST]>;
 
 /// Posts the requests up to the first that `build` refuses, and returns how many there were.
 ///
+/// Each is built in its place, since moving one whose fields were just written stalls the processor.
+///
 /// # Safety
 /// `build` appends just as many elements as its request counts.
 #[inline(always)]
 pub(super) unsafe fn post_built<T, R: Linked>(
     sources: impl Iterator<Item = T>,
-    mut build: impl FnMut(T, &mut AllElements) -> Result<R, Refusal>,
+    mut build: impl FnMut(T, &mut R, &mut AllElements) -> Result<(), Refusal>,
     post: impl FnOnce(&R) -> Result<(), Stopped>,
 ) -> Result<usize, Stopped> {
     let (mut requests, mut elements) = (SmallVec::<[R; SHORT_LIST]>::new(), AllElements::new());
     let built = sources.enumerate().try_for_each(|(index, source)| {
-        let request = build(source, &mut elements).map_err(|reason| Stopped { index, reason });
-        request.map(|request| requests.push(request))
+        requests.push(R::EMPTY);
+        build(source, &mut requests[index], &mut elements)
+            .map_err(|reason| Stopped { index, reason })
     });
-    let (count, first, mut own) = (requests.len(), requests.as_mut_ptr(), elements.as_ptr());
+    let count = requests.len() - usize::from(built.is_err());
+    let (first, mut own) = (requests.as_mut_ptr(), elements.as_ptr());
     // SAFETY: the caller's promise. The requests are linked only to each other and to `elements`.
     unsafe {
         for index in 0..count {

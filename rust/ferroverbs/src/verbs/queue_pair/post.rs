@@ -138,10 +138,11 @@ impl QueuePair {
         check: impl Fn(&R) -> Result<(), Refusal>,
     ) -> Result<(), Refused<()>> {
         let mut table = table.lock();
-        let build = |(index, request): (usize, &R), all: &mut AllElements| {
+        let build = |(index, request): (usize, &R), raw: &mut R::Raw, all: &mut AllElements| {
             let own = check(request).and_then(|()| gather(request.slices(), &self.domain))?;
             all.extend_from_slice(&own);
-            Ok(request.describe(table.ticket(index), &own))
+            *raw = request.describe(table.ticket(index), &own);
+            Ok(())
         };
         // SAFETY: each request counts the elements that were appended for it, and is linked to those.
         // The table then holds the slices until they complete.

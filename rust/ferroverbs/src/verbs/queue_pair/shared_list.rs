@@ -25,10 +25,13 @@ unsafe fn post_copy<R: Linked>(
 ) -> Result<usize, Stopped> {
     // SAFETY: the caller's promise, and the count is read once.
     unsafe {
-        let copy = |original, elements: &mut AllElements| {
-            let (mut request, first) = (R::load(original), elements.len());
-            request.load_elements().for_each(|element| elements.push(element));
-            check(original, &mut request, &elements[first..]).map(|()| request)
+        let mut total = 0;
+        let copy = |original, request: &mut R, all: &mut AllElements| {
+            request.load(original);
+            let (first, count) = (total, request.head().element_count as usize);
+            request.load_elements().for_each(|element| all.push(element));
+            total += count;
+            check(original, request, std::slice::from_raw_parts(all.as_ptr().add(first), count))
         };
         post_built(addresses(list), copy, post)
     }

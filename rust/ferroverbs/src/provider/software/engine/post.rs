@@ -29,7 +29,7 @@ impl Post<raw::SendRequest> for Handle {
         // SAFETY: the caller's promise.
         let posted = unsafe { addresses(first) }.enumerate().try_for_each(|(index, request)| {
             // SAFETY: the caller's promise.
-            unsafe { state.take_send(&Linked::load(request)) }
+            unsafe { state.take_send(&Linked::copy_of(request)) }
                 .map_err(|reason| Stopped { index, reason })
         });
         if state.queues.state == Error {

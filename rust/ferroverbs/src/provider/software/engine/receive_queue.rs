@@ -25,7 +25,7 @@ impl Receive {
     pub(super) unsafe fn load(&mut self, posted: *const raw::ReceiveRequest) {
         // SAFETY: the caller's promise.
         unsafe {
-            let posted = Linked::load(posted);
+            let posted = raw::ReceiveRequest::copy_of(posted);
             self.set(posted.id, posted.load_elements());
         }
     }

@@ -3,6 +3,7 @@ package io.ferroverbs.tests;
 import static com.ibm.net.rdma.jverbs.verbs.RefusedRequestException.Reason.INLINE_UNREGISTERED;
 import static com.ibm.net.rdma.jverbs.verbs.RefusedRequestException.Reason.MALFORMED;
 import static com.ibm.net.rdma.jverbs.verbs.RefusedRequestException.Reason.QUEUE_FULL;
+import static com.ibm.net.rdma.jverbs.verbs.RefusedRequestException.Reason.TOO_MANY_ELEMENTS;
 import static com.ibm.net.rdma.jverbs.verbs.RefusedRequestException.Reason.UNSUPPORTED;
 import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.IBV_SEND_INLINE;
 import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.IBV_SEND_SIGNALED;
@@ -20,6 +21,7 @@ import static io.ferroverbs.tests.Fixtures.sendOf;
 import static io.ferroverbs.tests.Fixtures.whole;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -84,6 +86,29 @@ class RepeatedCallTest {
           device.has(DeviceAttribute.Capability.ATOMICS) ? MALFORMED : UNSUPPORTED,
           repeated(pair).setOpcode(0, IBV_WR_ATOMIC_CMP_AND_SWP).execute().getRefusal());
       pair.client.assertQuiet();
+    }
+  }
+
+  @OnEveryDevice
+  void aNewCallIsCheckedThoughOneLikeItHasRun(Device device) throws Exception {
+    try (Pair pair = inlining(device)) {
+      repeated(pair).free();
+      MemoryRegion to = pair.server.blank(16, OPEN);
+      ScatterGatherElement own = whole(pair.client.filled(pattern(16), LOCAL));
+      SendWorkRequest wide = remote(IBV_WR_RDMA_WRITE, to, own);
+      wide.getSgeList().addAll(Collections.nCopies(64, own));
+      assertEquals(TOO_MANY_ELEMENTS, pair.client.prepare(wide).execute().getRefusal());
+      SendWorkRequest wild =
+          remote(IBV_WR_RDMA_WRITE, to, new ScatterGatherElement(UNMAPPED, 8, 0));
+      wild.setSendFlags(INLINE);
+      assertEquals(INLINE_UNREGISTERED, pair.client.prepare(wild).execute().getRefusal());
+
+      // What has run is a write, so it says nothing of the opcode that the call began with.
+      SendWorkRequest atomic = remote(IBV_WR_ATOMIC_CMP_AND_SWP, to, own);
+      pair.client.prepare(atomic).setOpcode(0, IBV_WR_RDMA_WRITE).executeOrThrow();
+      pair.client.success();
+      assertArrayEquals(pattern(16), contents(to));
+      assertNotNull(pair.client.prepare(atomic).execute().getRefusal());
     }
   }
 

@@ -7,18 +7,28 @@ import java.util.List;
 
 /** Posts a list of receives to a queue pair or to a shared receive queue. */
 public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
-  /** Held so that the queue's own parts stay reachable too. */
-  private final AutoCloseable queue;
+  /** The bit in {@link #kinds}, past those of the opcodes. */
+  private static final int RECEIVE = 1 << 30;
+
+  /** Null for a queue pair. Held so that its own parts stay reachable too. */
+  private final SharedReceiveQueue shared;
 
   PostReceiveMethod(QueuePair queuePair, List<ReceiveWorkRequest> requests) throws VerbsException {
-    super(queuePair.handle, queuePair.getProtectionDomain(), copy(requests), Abi.RECEIVE_BYTES);
-    queue = queuePair;
+    super(
+        queuePair.handle,
+        queuePair,
+        queuePair.getProtectionDomain(),
+        copy(requests),
+        Abi.RECEIVE_BYTES);
+    shared = null;
+    kinds |= RECEIVE;
+    inheritApproval();
   }
 
   PostReceiveMethod(SharedReceiveQueue shared, List<ReceiveWorkRequest> requests)
       throws VerbsException {
-    super(shared.handle, shared.getProtectionDomain(), copy(requests), Abi.RECEIVE_BYTES);
-    queue = shared;
+    super(shared.handle, null, shared.getProtectionDomain(), copy(requests), Abi.RECEIVE_BYTES);
+    this.shared = shared;
   }
 
   private static Object[] copy(List<ReceiveWorkRequest> requests) {
@@ -40,6 +50,6 @@ public final class PostReceiveMethod extends PreparedPost<PostReceiveMethod> {
   }
 
   private int kind() {
-    return queue instanceof QueuePair ? Abi.LIST_RECEIVES : Abi.LIST_SHARED_RECEIVES;
+    return shared == null ? Abi.LIST_RECEIVES : Abi.LIST_SHARED_RECEIVES;
   }
 }

@@ -25,9 +25,6 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   private static final Codes<SendWorkRequest.Opcode> OPCODES =
       new Codes<>(SendWorkRequest.Opcode.values(), SendWorkRequest.Opcode::getValue);
 
-  /** Held so that the queue pair's own parts stay reachable too. */
-  private final QueuePair queuePair;
-
   /** Each datagram's port, or null on a reliable queue pair. */
   private final AddressHandle[] ports;
 
@@ -36,24 +33,28 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   }
 
   private PostSendMethod(QueuePair queuePair, Object[] requests) throws VerbsException {
-    super(queuePair.handle, queuePair.getProtectionDomain(), requests, Abi.SEND_BYTES);
-    this.queuePair = queuePair;
+    super(queuePair.handle, queuePair, queuePair.getProtectionDomain(), requests, Abi.SEND_BYTES);
+
     boolean datagrams = queuePair.getQueuePairType() == QueuePair.Type.IBV_QPT_UD;
     ports = datagrams ? new AddressHandle[requests.length] : null;
     for (int index = 0; index < requests.length; index++) {
       describe((SendWorkRequest) requests[index], index);
     }
+    inheritApproval();
   }
 
   private void describe(SendWorkRequest request, int index) throws VerbsException {
-    if (request.getOpcode() == SendWorkRequest.Opcode.IBV_WR_RDMA_READ) {
+    int opcode = request.getOpcode().getValue();
+    int flags = request.getSendFlags();
+    kinds |= 1 << opcode | ((flags & ~PLAIN_FLAGS) == 0 ? 0 : UNUSUAL);
+    if (opcode == Abi.OPCODE_READ) {
       for (ScatterGatherElement sink : request.getSgeList()) {
         queuePair.getProtectionDomain().getContext().checkSink(sink.getLocalKey());
       }
     }
     int at = index * Abi.SEND_BYTES;
-    putFlags(at, request.getSendFlags());
-    list.putInt(at + Abi.SEND_OPCODE, request.getOpcode().getValue());
+    putFlags(at, flags);
+    list.putInt(at + Abi.SEND_OPCODE, opcode);
     list.putInt(at + Abi.SEND_IMMEDIATE, Block.networkOrder(request.getImmediateData()));
     if (ports != null) {
       setDestination(
@@ -63,10 +64,12 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
           request.getRemoteQueueKey());
     } else {
       list.putLong(at + Abi.SEND_REMOTE_ADDRESS, request.getRdma().getRemoteAddress());
-      list.putInt(at + Abi.SEND_ATOMIC_KEY, request.getRdma().getRemoteKey());
-      list.putLong(at + KEPT_OPERAND, request.getCompareAdd());
       list.putLong(at + Abi.SEND_SWAP, request.getSwap());
-      overlay(at);
+      int key = request.getRdma().getRemoteKey();
+      long operand = request.getCompareAdd();
+      list.putInt(at + Abi.SEND_ATOMIC_KEY, key);
+      list.putLong(at + KEPT_OPERAND, operand);
+      overlay(at, opcode, key, operand);
     }
   }
 
@@ -140,7 +143,10 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
   public PostSendMethod setOpcode(int request, SendWorkRequest.Opcode opcode) {
     int at = offset(request);
     int code = Checks.given("the opcode", opcode).getValue();
-    isApproved &= list.getInt(at + Abi.SEND_OPCODE) == code;
+    if (list.getInt(at + Abi.SEND_OPCODE) != code) {
+      kinds |= UNUSUAL;
+      isApproved = false;
+    }
     list.putInt(at + Abi.SEND_OPCODE, code);
     return ports == null ? overlay(at) : this;
   }
@@ -218,11 +224,15 @@ public final class PostSendMethod extends PreparedPost<PostSendMethod> {
 
   private PostSendMethod overlay(int at) {
     int opcode = list.getInt(at + Abi.SEND_OPCODE);
-    if (opcode == Abi.OPCODE_COMPARE_AND_SWAP || opcode == Abi.OPCODE_FETCH_AND_ADD) {
-      list.putLong(at + Abi.SEND_COMPARE_OR_ADD, list.getLong(at + KEPT_OPERAND));
-    } else {
-      list.putInt(at + Abi.SEND_REMOTE_KEY, list.getInt(at + Abi.SEND_ATOMIC_KEY));
-    }
+    overlay(at, opcode, list.getInt(at + Abi.SEND_ATOMIC_KEY), list.getLong(at + KEPT_OPERAND));
     return this;
+  }
+
+  private void overlay(int at, int opcode, int key, long operand) {
+    if (opcode == Abi.OPCODE_COMPARE_AND_SWAP || opcode == Abi.OPCODE_FETCH_AND_ADD) {
+      list.putLong(at + Abi.SEND_COMPARE_OR_ADD, operand);
+    } else {
+      list.putInt(at + Abi.SEND_REMOTE_KEY, key);
+    }
   }
 }

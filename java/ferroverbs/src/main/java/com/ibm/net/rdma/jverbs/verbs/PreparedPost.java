@@ -22,6 +22,12 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
   private static final int ELEMENTS = Abi.RECEIVE_ELEMENTS;
   private static final int ELEMENT_COUNT = Abi.RECEIVE_ELEMENT_COUNT;
 
+  /** Stands for a request whose approval depends on more than its opcode. */
+  static final int UNUSUAL = Integer.MIN_VALUE;
+
+  /** Null for a shared receive queue. Held so that its own parts stay reachable too. */
+  final QueuePair queuePair;
+
   /** The requests, and then all their elements. */
   final Block list;
 
@@ -32,6 +38,9 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
    * that could change the outcome has the next do so again.
    */
   boolean isApproved;
+
+  /** A bit for each opcode that the list was prepared with, and perhaps {@link #UNUSUAL}. */
+  int kinds;
 
   private final ProtectionDomain domain;
   private final int stride;
@@ -50,9 +59,11 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
 
   private volatile boolean hasOtherUsers;
 
-  PreparedPost(Handle queue, ProtectionDomain domain, Object[] requests, int stride)
+  PreparedPost(
+      Handle queue, QueuePair queuePair, ProtectionDomain domain, Object[] requests, int stride)
       throws VerbsException {
     super(queue);
+    this.queuePair = queuePair;
     this.domain = domain;
     this.stride = stride;
     size = requests.length;
@@ -80,12 +91,18 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
       copy(Checks.given("an element of a request", element), free);
       free += Abi.ELEMENT_BYTES;
     }
+    kinds |= free - first == Abi.ELEMENT_BYTES ? 0 : UNUSUAL;
     int at = index * stride;
     list.putLong(at + ID, request.getWorkRequestId());
     list.putLong(at + NEXT, index + 1 < size ? address + at + stride : 0);
     list.putLong(at + ELEMENTS, address + first);
     list.putInt(at + ELEMENT_COUNT, (free - first) / Abi.ELEMENT_BYTES);
     return free;
+  }
+
+  /** A new list needs no check if its queue pair has approved each of its kinds of request. */
+  final void inheritApproval() {
+    isApproved = (kinds & ~queuePair.approvedKinds) == 0;
   }
 
   /** Must precede the look at whether the call is freed, and so any use of the list. */
@@ -111,12 +128,14 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
 
   private void copy(ScatterGatherElement element, int at) throws VerbsException {
     int key = element.getLocalKey();
-    if (element.getLength() > 0 && domain.isKeyOfAnother(key)) {
+    int length = element.getLength();
+    kinds |= length > 0 ? 0 : UNUSUAL;
+    if (length > 0 && domain.isKeyOfAnother(key)) {
       throw Checks.foreign(
           "prepare requests", "an element's region belongs to another protection domain");
     }
     list.putLong(at + Abi.ELEMENT_ADDRESS, element.getAddress());
-    list.putInt(at + Abi.ELEMENT_LENGTH, element.getLength());
+    list.putInt(at + Abi.ELEMENT_LENGTH, length);
     list.putInt(at + Abi.ELEMENT_KEY, key);
   }
 
@@ -169,6 +188,9 @@ public abstract class PreparedPost<T extends PreparedPost<T>> extends PreparedCa
     } else if (answer < Abi.APPROVED) {
       // Only as a whole, since another thread could raise the count at any moment.
       isApproved = Abi.APPROVED - answer == size;
+      if (isApproved && (kinds & UNUSUAL) == 0) {
+        queuePair.approvedKinds |= kinds;
+      }
       succeed();
     } else if (answer == Abi.FAILED) {
       failNatively();

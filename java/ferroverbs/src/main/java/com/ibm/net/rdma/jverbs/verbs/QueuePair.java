@@ -57,6 +57,10 @@ public final class QueuePair implements AutoCloseable {
   private static final String CREATE = "create queue pair";
 
   final Handle handle;
+
+  /** The {@link PreparedPost#kinds} that it has approved. A lost update only costs a check. */
+  int approvedKinds;
+
   private final ProtectionDomain domain;
   private final Type type;
   private final CompletionQueue sendQueue;
