@@ -117,6 +117,7 @@ impl SendCopy {
 ///
 /// # Safety
 /// The request is valid.
+#[inline(always)]
 unsafe fn inlines_file(request: &raw::SendRequest) -> bool {
     request.flags & SendFlags::INLINE.bits() != 0
         && any_mapped_file()

@@ -17,9 +17,12 @@ pub struct SendRequest {
     opcode: Opcode,
     flags: SendFlags,
     immediate: u32,
-    /// For a datagram, these are the queue pair's number and its queue key.
-    remote: RemoteAddress,
-    operands: [u64; 2],
+    /// For a datagram, these two are the queue pair's number and its queue key. Every field is one word
+    /// at most, which keeps a request in registers.
+    address: u64,
+    key: u32,
+    compare_or_add: u64,
+    swap: u64,
     destination: Option<AddressHandle>,
     slices: Slices,
 }
@@ -27,8 +30,18 @@ pub struct SendRequest {
 impl SendRequest {
     #[inline]
     fn new(opcode: Opcode, slices: impl Into<Slices>, remote: RemoteAddress) -> Self {
-        let (flags, slices, operands) = (SendFlags::SIGNALED, slices.into(), [0; 2]);
-        Self { id: 0, opcode, flags, immediate: 0, remote, operands, destination: None, slices }
+        Self {
+            id: 0,
+            opcode,
+            flags: SendFlags::SIGNALED,
+            immediate: 0,
+            address: remote.address,
+            key: remote.key,
+            compare_or_add: 0,
+            swap: 0,
+            destination: None,
+            slices: slices.into(),
+        }
     }
 
     /// Sends `from` into the peer's next receive.
@@ -65,18 +78,17 @@ impl SendRequest {
 
     /// Replaces the peer's `word` if it equals `expected`. Its earlier value lands in the 8 bytes of `old`.
     pub fn compare_and_swap(old: Slice, word: RemoteAddress, expected: u64, new: u64) -> Self {
-        Self { operands: [expected, new], ..Self::new(Opcode::CompareAndSwap, old, word) }
+        Self { compare_or_add: expected, swap: new, ..Self::new(Opcode::CompareAndSwap, old, word) }
     }
 
     /// Adds to the peer's `word`. Its earlier value lands in the 8 bytes of `old`.
     pub fn fetch_and_add(old: Slice, word: RemoteAddress, addend: u64) -> Self {
-        Self { operands: [addend, 0], ..Self::new(Opcode::FetchAndAdd, old, word) }
+        Self { compare_or_add: addend, ..Self::new(Opcode::FetchAndAdd, old, word) }
     }
 
     /// Addresses a send on a datagram queue pair.
     pub fn to(self, port: &AddressHandle, queue_pair: u32, queue_key: u32) -> Self {
-        let remote = RemoteAddress { address: queue_pair.into(), key: queue_key };
-        Self { destination: Some(port.clone()), remote, ..self }
+        Self { destination: Some(port.clone()), address: queue_pair.into(), key: queue_key, ..self }
     }
 
     /// Sets the id that comes back in the completion.
@@ -169,7 +181,7 @@ impl Owning for SendRequest {
             immediate: self.immediate.to_be(),
             ..Default::default()
         };
-        let (RemoteAddress { address, key }, [compare_or_add, swap]) = (self.remote, self.operands);
+        let Self { address, key, compare_or_add, swap, .. } = *self;
         match &self.destination {
             Some(port) => {
                 let (address_handle, queue_pair) = (port.as_raw(), address as u32);
