@@ -9,7 +9,7 @@ use super::finished::PollBuffer;
 use super::scheduler::{Event, List};
 use super::takeover::Takeover;
 use super::yield_policy::YieldPolicy;
-use super::{Device, QueuePair};
+use super::{Device, Medium, QueuePair};
 use crate::os::Lock;
 use crate::provider::{self, CompletionQueuePlan, own};
 use crate::types::{
@@ -41,6 +41,8 @@ pub(super) struct CompletionQueue {
     members: AtomicUsize,
     capacity: u32,
     device: &'static Device,
+    /// The device's, one load nearer.
+    medium: &'static Medium,
     id: ResourceId,
     pub(super) channel: Option<Arc<Channel>>,
 }
@@ -145,7 +147,7 @@ impl CompletionQueue {
         loop {
             let patience = match scan.active.len() {
                 1 => u32::MAX,
-                count if count <= self.device.medium.most_scanned => IDLE_AMONG_FEW,
+                count if count <= self.medium.most_scanned => IDLE_AMONG_FEW,
                 _ => IDLE_AMONG_MANY,
             };
             let Some(Active { queue_pair, list, idle_polls }) = scan.active.get_mut(index) else {
@@ -164,7 +166,7 @@ impl CompletionQueue {
         let look = scan.polls & (interval - 1) == 0
             && self.members.load(Ordering::Relaxed) > scan.active.len();
         let yield_core = !scan.never_yields
-            && scan.yield_policy.is_due(empty, index.max(1), self.device.medium.polls_per_yield);
+            && scan.yield_policy.is_due(empty, index.max(1), self.medium.polls_per_yield);
         let reads_clock = scan.polls.is_multiple_of(POLLS_PER_CLOCK_READ);
         drop(scan);
         if reads_clock {
@@ -221,6 +223,7 @@ impl Handle {
             // been draining the queue meanwhile.
             capacity: plan.capacity * 2,
             device,
+            medium: device.medium,
             id: plan.id,
             channel: plan.channel.map(|it| Arc::clone(own::<Arc<Channel>>(it))),
         }))

@@ -67,6 +67,7 @@ impl WorkQueues {
     }
 
     /// Completes the oldest request of the send queue, if there is one.
+    #[inline(always)]
     pub(crate) fn retire(&mut self, status: Status) {
         self.sends.retire(status, &mut self.finished);
     }
