@@ -32,7 +32,7 @@ impl Access {
     pub(crate) const REMOTE_CHANGE: Self = Self::REMOTE_WRITE.union(Self::REMOTE_ATOMIC);
 }
 
-/// A place in a peer's memory, as the peer's [`Slice::remote`] gave it.
+/// A place in a peer's memory, as the peer's [`Slice::remote`](crate::Slice::remote) gave it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RemoteAddress {
     /// The address in the peer's process.

@@ -12,7 +12,7 @@ use crate::verbs::completion::Table;
 use crate::verbs::portability;
 
 /// A work queue's table, and the raw call that posts to it.
-type Route<'a, R> = (&'a Table, unsafe fn(&QueuePair, &R) -> Result<(), Stopped>);
+type Poster<'a, R> = (&'a Table, unsafe fn(&QueuePair, &R) -> Result<(), Stopped>);
 
 impl QueuePair {
     /// Posts one request to the send queue (`ibv_post_send`).
@@ -100,8 +100,8 @@ impl QueuePair {
 
     /// Nothing here passes the request's address on, or drops it on a panic, so that it stays in registers.
     #[inline(always)]
-    fn post_one<R: Owning>(&self, request: R, route: Route<R::Raw>) -> Result<(), Refused<R>> {
-        let (request, (table, post)) = (ManuallyDrop::new(request), route);
+    fn post_one<R: Owning>(&self, request: R, via: Poster<R::Raw>) -> Result<(), Refused<R>> {
+        let (request, (table, post)) = (ManuallyDrop::new(request), via);
         let (one, several);
         let elements = match request.slices().only().map(|slice| describe(slice, &self.domain)) {
             Some(Ok(element)) => {
@@ -134,7 +134,7 @@ impl QueuePair {
     fn post_list<R: Owning>(
         &self,
         requests: &mut Vec<R>,
-        (table, post): Route<R::Raw>,
+        (table, post): Poster<R::Raw>,
         check: impl Fn(&R) -> Result<(), Refusal>,
     ) -> Result<(), Refused<()>> {
         let mut table = table.lock();

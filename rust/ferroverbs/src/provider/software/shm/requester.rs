@@ -30,7 +30,7 @@ pub(super) struct Requester {
 }
 
 /// How far a request got.
-enum Step {
+enum Progress {
     Blocked,
     Partial,
     Issued,
@@ -179,10 +179,10 @@ impl Requester {
             let (alone, rnr_retry) = (queues.sends.in_flight() == 0, queues.negotiated.rnr_retry);
             let Some(request) = queues.sends.next() else { break };
             match self.step(request, &mut queues.keys, direct, alone, rnr_retry) {
-                Ok(Step::Blocked) => break,
-                Ok(Step::Partial) => {}
-                Ok(Step::Issued) => queues.sends.mark_issued(),
-                Ok(Step::Done) => queues.retire(Status::Success),
+                Ok(Progress::Blocked) => break,
+                Ok(Progress::Partial) => {}
+                Ok(Progress::Issued) => queues.sends.mark_issued(),
+                Ok(Progress::Done) => queues.retire(Status::Success),
                 Err(LinkError::Own(status)) => queues.sends.mark_failed(status),
                 Err(error) => return Err(error),
             }
@@ -199,7 +199,7 @@ impl Requester {
         direct: Access,
         alone: bool,
         rnr_retry: u8,
-    ) -> Result<Step, LinkError> {
+    ) -> Result<Progress, LinkError> {
         let Request { opcode, len, immediate, remote, .. } = *request;
         let solicited = request.flags.contains(SendFlags::SOLICITED);
         let mut header = header(opcode, solicited, rnr_retry, len, immediate, remote);
@@ -212,11 +212,11 @@ impl Requester {
             && let Some((region, target)) = self.regions.find(request.remote, request.len, needed)
         {
             if !alone && request.len > WORTH_WAITING {
-                return Ok(Step::Blocked);
+                return Ok(Progress::Blocked);
             }
             if alone && copy_directly(request, keys, region, target)? {
                 if !request.opcode.has_immediate() {
-                    return Ok(Step::Done);
+                    return Ok(Progress::Done);
                 }
                 header.flags |= PLACED;
             }
@@ -233,7 +233,7 @@ impl Requester {
         request: &mut Request,
         keys: &mut Keys,
         header: Header,
-    ) -> Result<Step, LinkError> {
+    ) -> Result<Progress, LinkError> {
         let pushed = if request.opcode.fetches() {
             let mut operands = request.operands;
             let operands = Span::of(operands.as_mut_bytes());
@@ -247,9 +247,9 @@ impl Requester {
         };
         request.mark = self.requests.produced();
         Ok(match (pushed, request.opcode.fetches() || request.moved == request.len) {
-            (false, _) => Step::Blocked,
-            (true, false) => Step::Partial,
-            (true, true) => Step::Issued,
+            (false, _) => Progress::Blocked,
+            (true, false) => Progress::Partial,
+            (true, true) => Progress::Issued,
         })
     }
 }

@@ -4,7 +4,7 @@ use super::link::LinkError;
 use super::requester::SOLICITED;
 use super::ring::{Consumer, LARGEST_SMALL};
 use super::segment::{Lane, SLOTS};
-use super::server::{Server, Step};
+use super::server::{Progress, Server};
 use crate::provider::software::engine::{WorkQueues, has_starved};
 use crate::types::{CompletionOpcode, Opcode, Status};
 
@@ -106,9 +106,9 @@ impl Responder {
             let awaited_room = self.server.awaits_room;
             let ends_message = match self.server.step(queues, opcode, &header, payload)? {
                 // Starting to wait is news, since a parked link must ask to be woken for it.
-                Step::Blocked => return Ok(served > 0 || !awaited_room),
-                Step::Partial => continue,
-                Step::Consumed { ends_message } => ends_message,
+                Progress::Blocked => return Ok(served > 0 || !awaited_room),
+                Progress::Partial => continue,
+                Progress::Consumed { ends_message } => ends_message,
             };
             self.requests.advance();
             if header.len as usize > LARGEST_SMALL {

@@ -25,7 +25,7 @@ pub(super) struct Server {
 }
 
 /// How far a frame got.
-pub(super) enum Step {
+pub(super) enum Progress {
     Blocked,
     /// Part of its response has left.
     Partial,
@@ -46,7 +46,7 @@ impl Server {
         opcode: Opcode,
         header: &Header,
         payload: Span<'_>,
-    ) -> Result<Step, LinkError> {
+    ) -> Result<Progress, LinkError> {
         let total = header.total as usize;
         let left = total.checked_sub(self.done).ok_or(LinkError::Corrupt)?;
         if !opcode.fetches() && payload.len() > left {
@@ -67,9 +67,9 @@ impl Server {
         opcode: Opcode,
         Header { flags, address, key, total, .. }: Header,
         payload: Span<'_>,
-    ) -> Result<Step, Problem> {
+    ) -> Result<Progress, Problem> {
         if flags & PLACED != 0 && opcode == Opcode::WriteWithImmediate {
-            return Ok(Step::Consumed { ends_message: true });
+            return Ok(Progress::Consumed { ends_message: true });
         } else if opcode.fetches() && queues.negotiated.responder_resources == 0 {
             return Err(Problem::Invalid("this side's responder resources are zero"));
         }
@@ -93,25 +93,30 @@ impl Server {
         }
     }
 
-    fn advance(&mut self, len: usize, total: usize) -> Step {
+    fn advance(&mut self, len: usize, total: usize) -> Progress {
         self.done += len;
-        Step::Consumed { ends_message: self.done == total }
+        Progress::Consumed { ends_message: self.done == total }
     }
 
-    fn read(&mut self, whole: Span<'_>) -> Result<Step, Problem> {
+    fn read(&mut self, whole: Span<'_>) -> Result<Progress, Problem> {
         let part = whole.part(self.done, FRAGMENT.min(whole.len() - self.done));
         if !self.respond(part.len(), |room| room.copy_from(part))? {
-            return Ok(Step::Blocked);
+            return Ok(Progress::Blocked);
         }
         self.done += part.len();
         Ok(if self.done < whole.len() {
-            Step::Partial
+            Progress::Partial
         } else {
-            Step::Consumed { ends_message: true }
+            Progress::Consumed { ends_message: true }
         })
     }
 
-    fn atomic(&mut self, opcode: Opcode, word: Span<'_>, given: Span<'_>) -> Result<Step, Problem> {
+    fn atomic(
+        &mut self,
+        opcode: Opcode,
+        word: Span<'_>,
+        given: Span<'_>,
+    ) -> Result<Progress, Problem> {
         let mut operands = [0u64; 2];
         if given.len() != size_of_val(&operands) {
             return Err(Problem::Corrupt);
@@ -124,7 +129,7 @@ impl Server {
             let mut old = word.operate(|word| opcode.apply(word, operands))?;
             room.copy_from(Span::of(old.as_mut_bytes()))
         })?;
-        Ok(if responded { Step::Consumed { ends_message: true } } else { Step::Blocked })
+        Ok(if responded { Progress::Consumed { ends_message: true } } else { Progress::Blocked })
     }
 
     fn respond(

@@ -22,7 +22,7 @@ pub(super) struct FlowControl {
 }
 
 /// What to do about a request that has not begun.
-pub(super) enum Admission {
+pub(super) enum Verdict {
     Issue,
     /// It is a send that is too long to be held. A reservation goes first.
     Reserve,
@@ -42,20 +42,20 @@ impl FlowControl {
         self.acknowledged
     }
 
-    pub(super) fn admit(&mut self, request: &Request) -> Admission {
+    pub(super) fn admit(&mut self, request: &Request) -> Verdict {
         let payload = if request.opcode.fetches() { 0 } else { request.len };
         // One frame for the rest, one if the last word would straddle two, and one for immediate data.
         let most = payload as u64 + cost(0) * (payload / MAX_PAYLOAD + 3) as u64;
         if self.needs_receive > self.acknowledged {
             if self.framed - self.acknowledged + most > self.budget {
-                return Admission::Wait;
+                return Verdict::Wait;
             }
         } else if request.opcode.is_send() && most > self.budget && !self.is_reserved {
             self.add(0, true);
             self.is_reserved = true;
-            return Admission::Reserve;
+            return Verdict::Reserve;
         }
-        Admission::Issue
+        Verdict::Issue
     }
 
     /// Counts a frame. `takes_receive` is for the first frame of a message that needs one.

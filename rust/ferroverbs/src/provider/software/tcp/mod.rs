@@ -5,11 +5,11 @@
 //! send may arrive before its receive, and between two `tcp0` ends a completion means "placed".
 
 mod acknowledger;
-mod backlog;
 mod control;
 mod error;
 mod flow_control;
 mod handshake;
+mod hold_queue;
 mod inbox;
 mod linger;
 mod link;

@@ -4,9 +4,9 @@ use std::os::fd::BorrowedFd;
 
 use iwarp::{Cause, Decoder, Frame, Segment};
 
-use super::backlog::Backlog;
 use super::control::Control;
 use super::error::{LinkError, Outcome};
+use super::hold_queue::HoldQueue;
 use super::inbox::{Inbox, ReadAmount};
 use super::placer::{self, Placer, Writes};
 use super::sender::Sender;
@@ -21,7 +21,7 @@ pub(super) struct Receiver {
     inbox: Inbox,
     decoder: Decoder,
     current: Option<Arrival>,
-    held: Backlog,
+    held: HoldQueue,
     writes: Writes,
     /// The current frame must be held and the budget is spent, so nothing more is read.
     full: bool,
@@ -51,7 +51,7 @@ impl Receiver {
             inbox: Inbox::new(crc),
             decoder: Decoder::new(crc),
             current: None,
-            held: Backlog::new(hold_budget),
+            held: HoldQueue::new(hold_budget),
             writes: Writes::default(),
             full: false,
             starved: None,
@@ -92,7 +92,7 @@ impl Receiver {
 
     /// Drops what is held, and all that is still to come.
     pub(super) fn discard_rest(&mut self) {
-        (self.current, self.held, self.starved, self.full) = (None, Backlog::new(0), None, false);
+        (self.current, self.held, self.starved, self.full) = (None, HoldQueue::new(0), None, false);
         self.inbox.skip(usize::MAX / 2);
     }
 

@@ -11,7 +11,7 @@ use super::SINK;
 use super::acknowledger::Acknowledger;
 use super::control::{Control, VERSION};
 use super::error::{LinkError, Outcome};
-use super::flow_control::{Admission, FlowControl};
+use super::flow_control::{FlowControl, Verdict};
 use super::outbox::{Outbox, Payload};
 use crate::provider::software::engine::{Keys, Request, Violation, WorkQueues};
 use crate::types::raw::Element;
@@ -157,12 +157,12 @@ impl Sender {
         let request = queues.sends.next().filter(|_| !self.is_probing)?;
         if let (Some(peer), 0) = (&mut self.peer, request.moved) {
             match peer.flow.admit(request) {
-                Admission::Issue => peer.acknowledger.note_request(),
-                Admission::Reserve => {
+                Verdict::Issue => peer.acknowledger.note_request(),
+                Verdict::Reserve => {
                     self.outbox.put(&Control::Reserve.segment());
                     return None;
                 }
-                Admission::Wait => return None,
+                Verdict::Wait => return None,
             }
             self.acknowledge();
             // Nothing can be said until a long message has ended.

@@ -8,7 +8,7 @@ use super::control::FRAME_COST;
 
 type Entry = (Frame, Box<[u8]>);
 
-pub(super) struct Backlog {
+pub(super) struct HoldQueue {
     frames: VecDeque<Entry>,
     /// What is left of the budget, which counts the entries too: empty messages are not free.
     room: usize,
@@ -19,7 +19,7 @@ fn cost(frame: &Frame) -> usize {
     FRAME_COST + frame.payload_len()
 }
 
-impl Backlog {
+impl HoldQueue {
     pub(super) fn new(budget: usize) -> Self {
         Self { frames: VecDeque::new(), room: budget }
     }
