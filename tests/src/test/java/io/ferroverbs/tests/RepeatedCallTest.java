@@ -114,7 +114,8 @@ class RepeatedCallTest {
 
   @OnEveryDevice
   void aFullQueueNamesTheRequestThatItHasRefused(Device device) throws Exception {
-    try (Pair pair = new Pair(device)) {
+    // Soft-iWARP rounds any other depth up to a power of two, and does not report that.
+    try (Pair pair = new Pair(device, (domain, it) -> it.getCap().setMaxReceiveWorkRequest(128))) {
       int depth = pair.server.queuePair.getCap().getMaxReceiveWorkRequest();
       ReceiveWorkRequest receive = receiveInto(whole(pair.server.blank(8, LOCAL)));
       PostReceiveMethod call =
