@@ -38,13 +38,13 @@ pub use types::{
     CompletionOpcode, DeviceAttributes, Error, ErrorKind, Fault, Gid, GidEntry, GidType,
     GlobalRoute, LinkLayer, Mtu, Notify, Opcode, PagingOperations, PortAttributes, PortState,
     QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, Refusal, Refused,
-    RemoteAddress, ResourceId, Result, SendFlags, SharedReceiveQueueAttributes, Status, Transport,
-    settings,
+    RemoteAddress, ResourceId, Result, SendFlags, Served, SharedReceiveQueueAttributes, Status,
+    Transport, settings,
 };
 pub use verbs::{
     AddressHandle, Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context,
     MemoryRegion, Pages, ProtectionDomain, QueuePair, QueuePairOptions, ReceiveRequest,
-    SendRequest, SharedReceiveQueue, Slice, Slices,
+    SendRequest, Share, SharedReceiveQueue, Slice, Slices,
 };
 
 /// Requests and completions in the layout of libibverbs, for bindings and for experts.

@@ -121,7 +121,6 @@ pub mod internal {
             static fn indexed(offsets: jlong[], lengths: jlong[]) -> jlong[],
             /// Returns null after the last.
             static fn next_window(windows: jlong) -> jlong[],
-            static fn part_of_region(remote: jbyte[], offset: jlong, length: jlong) -> jbyte[],
             static fn plan_buffer_size(plan: jlong) -> jlong,
             static fn read_region(remote: jbyte[]) -> jlong[],
             static fn repeated(layout: jlong, count: jlong, stride: jlong) -> jlong[],
@@ -180,8 +179,8 @@ pub mod internal {
             static fn adopt_claim(peer: jlong, claim: jlong) -> jlong,
             /// Returns a CANCEL constant of Abi.
             static fn cancel(worker: jlong, request: jlong, wants_report: jboolean) -> jint,
-            /// Returns a plan.
-            static fn explain(peer: jlong, exchange: jlong, array: jbyte[]) -> jlong,
+            /// Returns a plan, for memory that is given as to either start.
+            static fn explain(peer: jlong, exchange: jlong, array: jbyte[], records: jlong[], arrays: jbyte[][]) -> jlong,
             /// Returns null if the request has left the table. Its peer is named in the exchange.
             static fn inspect(worker: jlong, request: jlong, exchange: jlong) -> jlong[],
             /// Puts a claimed message back, and throws the failure that says that it is too long.
@@ -189,6 +188,8 @@ pub mod internal {
             /// Starts the order in the exchange, and returns the request's id or a STARTED constant of Abi.
             /// Direct memory must stay valid until the request's outcome has been taken.
             static fn start(worker: jlong, peer: jlong, exchange: jlong, array: jbyte[]) -> jlong,
+            /// As {@link #start}, with a part record and an array or null for each buffer.
+            static fn start_gathered(worker: jlong, peer: jlong, exchange: jlong, records: jlong[], arrays: jbyte[][]) -> jlong,
             /// Takes a claimed message of the array's length. Returns false, and asks for it, if not here.
             static fn take(worker: jlong, claim: jlong, into: jbyte[]) -> jboolean,
         },
@@ -211,6 +212,36 @@ pub mod internal {
             static fn start() -> JString,
             /// Throws the cause of this thread's last failure on the fast path.
             static fn throw_last_failure(),
+        },
+    }
+
+    bind_java_type! {
+        /// Native methods with which a worker knows, admits, limits and watches its peers. Only the hook can
+        /// block. A peer of zero is any peer.
+        pub NativeServing => "io.ferroverbs.internal.NativeServing",
+        native_methods_error_policy = crate::failure::Throw,
+        native_methods {
+            static fn abort(peer: jlong),
+            static fn counters(worker: jlong, peer: jlong) -> jlong[],
+            static fn discard(worker: jlong, peer: jlong, tag: jlong),
+            static fn introduction(peer: jlong) -> jbyte[],
+            static fn is_connected(peer: jlong) -> jboolean,
+            static fn is_writable(peer: jlong) -> jboolean,
+            /// Calls a {@code BiFunction} with the address and the introduction of each client that waits. It
+            /// answers null, or the reason for a rejection.
+            static fn judge(worker: jlong, hook: JObject),
+            /// Returns the key and the handle of each, as an exchange names a peer.
+            static fn peers(worker: jlong, exchange: jlong) -> jlong[],
+            static fn queued_bytes(peer: jlong) -> jlong,
+            /// Takes what {@link #share} gave.
+            static fn revoke(region: jlong, remote: jbyte[]),
+            /// Returns the share's serialised remote region.
+            static fn share(region: jlong, offset: jlong, length: jlong, access: jint) -> jbyte[],
+            static fn stop_listening(worker: jlong),
+            /// Returns the next event's kind and names its peer, or else returns {@link Abi#ABSENT}.
+            static fn take_event(worker: jlong, exchange: jlong) -> jint,
+            static fn take_progress(worker: jlong) -> jboolean,
+            static fn wake_up(worker: jlong),
         },
     }
 
@@ -240,9 +271,9 @@ pub mod internal {
             static fn accept(worker: jlong, exchange: jlong) -> jboolean,
             static fn address(peer: jlong) -> JString,
             static fn attach(worker: jlong, bytes: jlong),
-            static fn connect(worker: jlong, address: JString, nanos: jlong, exchange: jlong),
-            /// With a domain of zero, the worker chooses its device.
-            static fn create(domain: jlong, tuning: jlong[]) -> jlong,
+            static fn connect(worker: jlong, address: JString, nanos: jlong, will_wait: jboolean, exchange: jlong),
+            /// With a domain of zero, the worker chooses its device. The secret may be null.
+            static fn create(domain: jlong, tuning: jlong[], secret: jbyte[], introduction: jbyte[]) -> jlong,
             /// Keeps a worker on its device from now on, and names that. Null means that it is closed.
             static fn device(worker: jlong) -> JString,
             /// Returns a new handle for the domain of a worker that was given none, or zero if it is closed.
@@ -257,12 +288,13 @@ pub mod internal {
             static fn finish_closing_peer(peer: jlong),
             /// Ends the sleep of the thread that sleeps on the worker, or is about to.
             static fn interrupt_sleep(worker: jlong),
-            static fn is_connected(peer: jlong) -> jboolean,
             static fn listen(worker: jlong, address: JString) -> JString,
             /// Throws a failure, and releases it.
             static fn raise(failure: jlong),
             static fn start_close(worker: jlong, nanos: jlong),
             static fn start_closing_peer(peer: jlong, nanos: jlong),
+            /// Makes progress, and throws if the connection never will be made.
+            static fn test_connected(peer: jlong) -> jboolean,
             static fn test_group(worker: jlong, group: jint) -> jboolean,
             static fn try_close(worker: jlong) -> jboolean,
             static fn try_detach(worker: jlong) -> jboolean,

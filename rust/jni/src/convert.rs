@@ -80,3 +80,9 @@ pub(crate) trait Record: Sized {
         Ok(Self::from_numbers(&numbers))
     }
 }
+
+pub(crate) fn numbers(env: &Env<'_>, array: &JLongArray<'_>) -> Result<Vec<i64>> {
+    let mut numbers = vec![0; array.len(env)?];
+    array.get_region(env, 0, &mut numbers)?;
+    Ok(numbers)
+}

@@ -4,9 +4,9 @@ use std::fmt::{Display, Write};
 use std::mem::offset_of;
 
 use ferroverbs::*;
-use ferroverbs_transfer::binding::{NAP, PeerKey, Step};
+use ferroverbs_transfer::binding::{HOOK_FAILED, NAP, PeerKey, Step};
 use ferroverbs_transfer::{
-    self as transfer, CompletedBy, NoticeKind, Operation, PeerReport, RequestState, SendMode,
+    self as transfer, CompletedBy, Counters, NoticeKind, Operation, PeerEventKind, PeerReport, RequestState, SendMode,
     Strategy,
 };
 use heck::ToShoutySnakeCase;
@@ -100,7 +100,7 @@ fn generate() -> String {
         "header": Header {
             version: version, outcomes: outcomes, tokens: tokens, has_more: has_more, has_followers: has_followers,
             topic: topic, subject: subject, step: step, follower: follower, token: token, can_sleep: can_sleep,
-            interrupts: interrupts, yields: yields, holds: holds
+            interrupts: interrupts, yields: yields, holds: holds, has_applicants: has_applicants
         }
         "name": Name { key: key, handle: handle }
         "finished": Finished {
@@ -126,7 +126,7 @@ fn generate() -> String {
     variants! {
         "operation": Operation [Put, Get, Send, Receive]
         "job": Job [Put, Get, Send, RevocableSend, Receive, ReceiveClaimed, ReceiveWhole, Claim, Peek]
-        "topic": TopicKind [Request, Claim, Group, Notice, Newcomer, Connected, Ended, Space, Closed]
+        "topic": TopicKind [Request, Claim, Group, Notice, Newcomer, Event, Progress, Connected, Ended, Space, Closed]
         "step": Step [Spin, Sleep, Follow, StandBy, Park, Nap, Done]
         "collect": Collect [Reports, Progress, Tokens, Relief]
         "cancel": Cancellation [Done, TooLate, Ended]
@@ -135,6 +135,7 @@ fn generate() -> String {
         "arrived": NoticeKind [LocalPut, LocalGet, RemotePut, RemoteGet]
         "stage": RequestState [Waiting, Moving, AwaitingPeer, Succeeded, Failed]
         "ended by": CompletedBy [LocalEvent, Acknowledgement]
+        "event": PeerEventKind [Connected, Writable, Closed, Lost]
         "answer": PeerReport [Received, TooLong]
     }
     class.int("exchange", "bytes", exchange::BYTES);
@@ -152,7 +153,11 @@ fn generate() -> String {
         fields.iter().enumerate().for_each(|(index, field)| class.int(record, field, index));
         class.int(record, "fields", fields.len());
     }
-    class.int("", "absent", records::ABSENT);
+    let counters = Vec::from_iter(Counters::default().named().map(|(name, _)| name));
+counters.iter().enumerate().for_each(|(index, name)| class.int("counter", name, index));
+class.constant("String", "counter", "names", format_args!("{:?}", counters.join(" ")));
+class.constant("String", "", "hook failed", format_args!("{HOOK_FAILED:?}"));
+class.int("", "absent", records::ABSENT);
     class.int("", "failed", fast_path::FAILED);
     class.int("", "approved", fast_path::APPROVED);
     class.int("list", "sends", fast_path::SENDS);

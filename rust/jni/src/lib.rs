@@ -16,6 +16,7 @@ mod java_constants;
 mod log;
 mod natives;
 mod records;
+mod region;
 mod resources;
 mod transfer;
 mod unload;

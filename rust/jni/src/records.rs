@@ -65,7 +65,12 @@ records! {
     /// An asynchronous event.
     Notice { kind, resource, port }
     /// A worker's options. The timeout is in nanoseconds.
-    Tuning { max_peers, message_budget, chunk_size, staging_size, hole_limit, timeout }
+    Tuning {
+        max_peers, message_budget, chunk_size, staging_size, hole_limit, timeout, max_queued_requests,
+        max_queued_bytes, has_admission
+    }
+    /// One of a request's buffers. Its start is an offset into its array or, with none, an address.
+    Part { start, length, maps_file }
     /// A layout that was made.
     Shape { handle, size, start, end }
     Remote { address, size, access }

@@ -1,7 +1,7 @@
 //! What handles stand for.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+
 
 use ferroverbs::cm::{ConnectionId, EventChannel};
 use ferroverbs::raw::EventWatch;
@@ -13,6 +13,7 @@ use ferroverbs_transfer::{Claim, Layout, Peer, Plan};
 use parking_lot::Mutex;
 
 use crate::handles::{self, GUARDED, Resource};
+use crate::region::Region;
 use crate::transfer::{BoundWorker, Windows};
 
 macro_rules! resources {
@@ -59,36 +60,13 @@ impl Domain {
     pub(crate) fn add_worker(&self, handle: i64) {
         let mut workers = self.workers.lock();
         workers.retain(|worker| handles::get::<BoundWorker>(*worker).is_ok());
-        workers.push(handle);
-    }
-}
+        workers.push(handle); }
 
-pub(crate) struct Region {
-    pub(crate) region: MemoryRegion,
-    pub(crate) domain: Arc<Domain>,
+/// Ends its workers' requests that use the region.
+pub(crate) fn abandon(&self, region: &MemoryRegion) {
+  let workers = self.workers.lock().clone();
+  for held in workers.into_iter().flat_map(handles::get::<BoundWorker>) { held.worker.bind(0).abandon_region(region); }
 }
-
-impl Region {
-    /// Returns whether the device has let go. Its handle is released already, so that it gets no new users.
-    pub(crate) fn close(mut self: Arc<Self>) -> bool {
-        loop {
-            self = match Arc::try_unwrap(self) {
-                Ok(Self { region, .. }) => return region.deregister().is_ok(),
-                Err(used) => used,
-            };
-            let workers = self.domain.workers.lock().clone();
-            for held in workers.into_iter().flat_map(handles::get::<BoundWorker>) {
-                held.worker.bind(0).abandon_region(&self.region);
-            }
-            std::thread::yield_now();
-        }
-    }
-}
-
-impl AsRef<MemoryRegion> for Region {
-    fn as_ref(&self) -> &MemoryRegion {
-        &self.region
-    }
 }
 
 /// Anything that a Java thread can wait on.

@@ -31,11 +31,12 @@ mod waiting;
 #[doc(hidden)]
 pub use handles::binding;
 pub use handles::{
-    Claim, Details, Envelope, Failed, Finished, Message, Notice, Outcome, Peer, Request, Worker,
+    Claim, Details, Envelope, Failed, Finished, Message, Notice, Outcome, Peer, PeerEvent, Request,
+    Worker,
 };
 pub use types::{
-    ANY_TAG, Access, Block, Buffer, CompletedBy, Direction, Error, ErrorKind, ExternalMemory, Id,
-    Layout, MessageStatus, NoticeKind, Operation, PeerReport, Plan, RemoteRegion, RequestFlags,
-    RequestId, RequestState, Result, SendMode, Slice, Strategy, TransferOptions, Window,
-    WorkerOptions,
+    ANY_TAG, Access, Admission, Block, Buffer, CompletedBy, Counters, Direction, Error, ErrorKind,
+    ExternalMemory, Id, Layout, MessageStatus, NoticeKind, Operation, PeerEventKind, PeerReport,
+    Plan, RemoteRegion, RequestFlags, RequestId, RequestState, Result, Secret, SendMode, Share,
+    Slice, Strategy, TransferOptions, Window, WorkerOptions,
 };

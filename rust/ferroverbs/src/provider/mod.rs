@@ -29,7 +29,7 @@ use crate::types::raw::{self, Stopped};
 use crate::types::{
     Access, AddressVector, AsyncEvents, CompletionCell, ConnectionParameters, DeviceAttributes,
     Fault, Gid, GidType, Memory, Notify, PortAttributes, QueueLimits, QueuePairAttributes,
-    QueuePairType, Report, ResourceId, Result, SharedReceiveQueueAttributes,
+    QueuePairType, Report, ResourceId, Result, Served, SharedReceiveQueueAttributes,
 };
 
 pub(crate) trait Device: Send + Sync {
@@ -143,6 +143,11 @@ pub(crate) trait QueuePair:
     fn limits(&self) -> QueueLimits;
     fn modify(&self, change: &QueuePairAttributes) -> Result<()>;
     fn query(&self) -> Result<QueuePairAttributes>;
+
+    /// `None` if the peer's reads and writes pass unseen.
+    fn served(&self) -> Option<Served> {
+        None
+    }
 
     /// Whether a request can complete before an earlier read, unless it is fenced.
     fn passes_reads(&self) -> bool {

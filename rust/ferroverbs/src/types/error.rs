@@ -34,8 +34,10 @@ c_enum! {
         Cancelled = 12,
         /// A message was longer than its receive.
         Truncated = 13,
-        /// The space for buffered sends has no room.
+        /// A queue, or the space for buffered sends, has no room.
         NoSpace = 14,
+        /// A secret did not match, or a server has turned this client away.
+        Denied = 15,
     }
 }
 
@@ -69,6 +71,7 @@ impl Error {
             ErrorKind::Cancelled => libc::ECANCELED,
             ErrorKind::Truncated => libc::EMSGSIZE,
             ErrorKind::NoSpace => libc::ENOBUFS,
+            ErrorKind::Denied => libc::EACCES,
         };
         Self(Box::new(Failure { kind, verb, errno, detail: detail.to_string(), remedy: None }))
     }

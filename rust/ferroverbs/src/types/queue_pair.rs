@@ -125,3 +125,13 @@ impl QueuePairAttributes {
         }
     }
 }
+
+/// What a peer has done to this side's memory through one queue pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Served {
+    /// The bytes of its reads.
+    pub read: u64,
+    /// The bytes of its writes.
+    pub written: u64,
+}

@@ -24,12 +24,15 @@ struct Domain {
 
 /// Each region's start, end and key. No device checks inline data, so a binding's is checked against these.
 #[derive(Default)]
-pub(super) struct Ranges(BTreeSet<(u64, u64, u32)>);
+pub(super) struct Ranges {
+    all: BTreeSet<(u64, u64, u32)>,
+    bytes: u64,
+}
 
 impl Ranges {
     pub(super) fn cover(&self, element: &Element) -> bool {
         let end = element.address.saturating_add(element.length.into());
-        let earlier = self.0.range(..=(element.address, u64::MAX, u32::MAX));
+        let earlier = self.all.range(..=(element.address, u64::MAX, u32::MAX));
         element.length == 0 || earlier.rev().any(|range| range.1 >= end)
     }
 }
@@ -46,6 +49,12 @@ impl ProtectionDomain {
     /// The device that it belongs to.
     pub fn context(&self) -> Context {
         self.0.context
+    }
+
+    /// The sum of its regions' sizes. A range that is registered twice counts twice, as it does
+    /// against the locked-memory limit.
+    pub fn registered_bytes(&self) -> u64 {
+        self.ranges().bytes
     }
 
     /// Injects a fault. Other domains are not affected, so tests may run side by side. An adapter answers
@@ -79,13 +88,14 @@ impl ProtectionDomain {
 
     pub(super) fn set_listed(&self, region: &MemoryRegion, is_listed: bool) {
         let range = (region.address(), region.address() + region.size() as u64, region.local_key());
-        let ranges = &mut self.0.ranges.write().0;
+        let ranges = &mut *self.0.ranges.write();
         // The region of the whole address space does not prove that an address is mapped.
         if is_listed && range.0 > 0 {
-            ranges.insert(range)
-        } else {
-            ranges.remove(&range)
-        };
+            ranges.all.insert(range);
+            ranges.bytes += region.size() as u64;
+        } else if ranges.all.remove(&range) {
+            ranges.bytes -= region.size() as u64;
+        }
     }
 
     pub(crate) fn provider(&self) -> &dyn provider::Domain {

@@ -16,7 +16,7 @@ pub use address_handle::AddressHandle;
 pub use completion::{Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions};
 pub use context::{Context, EventWatch};
 pub use domain::ProtectionDomain;
-pub use memory::{MemoryRegion, Pages, Slice, Slices};
+pub use memory::{MemoryRegion, Pages, Share, Slice, Slices};
 pub use portability::warn_of_private_sink;
 pub(crate) use queue_pair::check_ranges;
 pub use queue_pair::{QueuePair, QueuePairOptions, ReceiveRequest, SendRequest};

@@ -5,9 +5,9 @@ use jni::Env;
 use jni::objects::{JByteArray, JClass, JLongArray, JString};
 
 use crate::bindings::io::ferroverbs::internal::{NativeLayoutsAPI, NativeLayoutsNativeInterface};
-use crate::convert::{Record, narrow, string};
+use crate::convert::{Record, narrow, numbers, string};
 use crate::failure::{Failure, Result};
-use crate::resources::Region;
+use crate::region::Region;
 use crate::transfer::Windows;
 use crate::transfer::reports::window;
 use crate::{handles, records};
@@ -73,18 +73,6 @@ impl NativeLayoutsNativeInterface for NativeLayoutsAPI {
         Ok(env.byte_array_from_slice(&remote.to_bytes())?)
     }
 
-    fn part_of_region<'local>(
-        env: &mut Env<'local>,
-        _: JClass<'local>,
-        remote: JByteArray<'local>,
-        offset: i64,
-        length: i64,
-    ) -> Result<JByteArray<'local>> {
-        let whole = RemoteRegion::from_bytes(&env.convert_byte_array(&remote)?)?;
-        let part = whole.part(narrow("the offset", offset)?, narrow("the length", length)?)?;
-        Ok(env.byte_array_from_slice(&part.to_bytes())?)
-    }
-
     fn read_region<'local>(
         env: &mut Env<'local>,
         _: JClass<'local>,
@@ -121,12 +109,6 @@ impl NativeLayoutsNativeInterface for NativeLayoutsAPI {
         let next = handles::get::<Windows>(windows)?.0.lock().next();
         next.map_or(Ok(JLongArray::default()), |next| window(&next).to_java(env))
     }
-}
-
-fn numbers(env: &Env<'_>, array: &JLongArray<'_>) -> Result<Vec<i64>> {
-    let mut numbers = vec![0; array.len(env)?];
-    array.get_region(env, 0, &mut numbers)?;
-    Ok(numbers)
 }
 
 fn adopt<'local>(env: &mut Env<'local>, layout: Layout) -> Result<JLongArray<'local>> {

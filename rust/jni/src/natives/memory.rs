@@ -14,7 +14,8 @@ use rustix::fs::OFlags;
 use crate::bindings::io::ferroverbs::internal::{NativeMemoryAPI, NativeMemoryNativeInterface};
 use crate::convert::{Record, context, narrow};
 use crate::failure::{Failure, Result};
-use crate::resources::{Domain, Region};
+use crate::region::Region;
+use crate::resources::Domain;
 use crate::{handles, records};
 
 impl NativeMemoryNativeInterface for NativeMemoryAPI {
@@ -146,6 +147,6 @@ fn adopt<'local>(
         Access::from_bits_retain(access as u32),
     )?;
     let record = records::Region::from(&region);
-    let handle = handles::insert(Region { region, domain })?;
+    let handle = handles::insert(Region::new(region, domain))?;
     records::Region { handle, ..record }.to_java(env).inspect_err(|_| handles::release(handle))
 }

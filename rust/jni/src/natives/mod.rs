@@ -10,5 +10,6 @@ mod memory;
 mod queues;
 mod requests;
 mod runtime;
+mod serving;
 mod waits;
 mod workers;

@@ -7,7 +7,7 @@ use crate::bindings::io::ferroverbs::internal::{NativeRuntimeAPI, NativeRuntimeN
 use crate::convert::{Strings, string, strings};
 use crate::failure::{Failure, Result};
 use crate::natives::fast_path;
-use crate::resources::Region;
+use crate::region::Region;
 use crate::{handles, log};
 
 impl NativeRuntimeNativeInterface for NativeRuntimeAPI {

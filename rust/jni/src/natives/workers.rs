@@ -7,15 +7,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use ferroverbs_transfer::binding::PeerKey;
-use ferroverbs_transfer::{Error, Peer, Worker, WorkerOptions};
+use ferroverbs_transfer::{Error, Peer, Secret, Worker, WorkerOptions};
 use jni::Env;
-use jni::objects::{JClass, JLongArray, JString};
+use jni::objects::{JByteArray, JClass, JLongArray, JString};
 
 use crate::bindings::io::ferroverbs::internal::{NativeWorkersAPI, NativeWorkersNativeInterface};
 use crate::convert::{Record, address, narrow, string};
 use crate::failure::{Failure, Result};
 use crate::handles;
-use crate::records::{Tuning, optional};
+use crate::records::{ABSENT, Tuning, optional};
 use crate::resources::Domain;
 use crate::transfer::{BoundWorker, Exchange, on, reports, timeout};
 
@@ -29,7 +29,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         env: &mut Env<'local>,
         _: JClass<'local>,
         domain: i64,
-        tuning: JLongArray<'local>,
+        tuning: JLongArray<'local>, secret: JByteArray<'local>, introduction: JByteArray<'local>,
     ) -> Result<i64> {
         let (tuning, mut it) = (Tuning::load(env, &tuning)?, WorkerOptions::default());
         let domain = handles::get_optional::<Domain>(domain)?;
@@ -43,7 +43,12 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         it.hole_limit = optional("the hole limit", tuning.hole_limit)?;
         it.timeout =
             optional("the timeout", tuning.timeout)?.map_or(it.timeout, Duration::from_nanos);
-        let worker = BoundWorker::new(Worker::with_options(&it)?);
+        it.max_queued_requests = optional("the maximum of queued requests", tuning.max_queued_requests)?.unwrap_or(it.max_queued_requests);
+it.max_queued_bytes = optional("the maximum of queued bytes", tuning.max_queued_bytes)?.unwrap_or(it.max_queued_bytes);
+it.introduction = env.convert_byte_array(&introduction)?;
+if !secret.is_null() { it.secret = Some(Secret::new(env.convert_byte_array(&secret)?)?); }
+let worker = BoundWorker::new(Worker::with_options(&it)?);
+if tuning.has_admission != ABSENT { worker.worker.bind(0).require_verdicts(); }
         handles::insert(worker)
             .inspect(|handle| domain.iter().for_each(|it| it.add_worker(*handle)))
     }
@@ -131,14 +136,13 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         _: JClass<'local>,
         worker: i64,
         text: JString<'local>,
-        nanos: i64,
-        exchange: i64,
+        nanos: i64, will_wait: bool, exchange: i64,
     ) -> Result<()> {
         let wanted = address(env, &text)?;
         on(worker, |held: &BoundWorker| {
             // SAFETY: see above.
             let mut exchange = unsafe { Exchange::at(exchange) };
-            let name = exchange.bind(&held.worker).start_connect(wanted, timeout(nanos))?;
+            let name = exchange.bind(&held.worker).start_connect(wanted, timeout(nanos), will_wait)?;
             exchange.give_name(name)
         })
     }
@@ -175,7 +179,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         string(env, Some(on(peer, |peer: &Peer| Ok(peer.address()))?))
     }
 
-    fn is_connected<'local>(_: &mut Env<'local>, _: JClass<'local>, peer: i64) -> Result<bool> {
+    fn test_connected<'local>(_: &mut Env<'local>, _: JClass<'local>, peer: i64) -> Result<bool> {
         on(peer, |peer: &Peer| Ok(peer.wait_connected(NOW)?))
     }
 

@@ -35,6 +35,8 @@ pub(crate) struct Header {
     pub(crate) tokens: i64,
     pub(crate) has_more: i64,
     pub(crate) has_followers: i64,
+/// Whether the caller must run the admission hook.
+pub(crate) has_applicants: i64,
     // The rest is a waiter's.
     pub(crate) topic: i64,
     pub(crate) subject: i64,
@@ -55,12 +57,7 @@ pub(crate) enum TopicKind {
     Claim,
     Group,
     Notice,
-    Newcomer,
-    Connected,
-    Ended,
-    Space,
-    Closed,
-}
+    Newcomer, Event, Progress, Connected, Ended, Space, Closed, }
 
 /// What a call collects.
 #[derive(Clone, Copy)]
@@ -149,7 +146,8 @@ impl Exchange {
         field!(self, tokens) = tokens as i64;
         field!(self, has_more) = (outcomes == BATCH || tokens == BATCH).into();
         field!(self, has_followers) = binding.has_followers().into();
-        Ok(outcomes as i32)
+        field!(self, has_applicants) = (most_outcomes > 0 && binding.awaits_judge()).into();
+Ok(outcomes as i32)
     }
 
     #[inline]
@@ -196,14 +194,16 @@ impl Exchange {
     #[inline]
     fn topic(&self) -> Topic {
         let (kind, subject) = (field!(self, topic), field!(self, subject) as u64);
-        match variant!(kind, TopicKind [Request, Claim, Group, Notice, Newcomer, Connected, Ended, Space, Closed])
+        match variant!(kind, TopicKind [Request, Claim, Group, Notice, Newcomer, Event, Progress, Connected, Ended, Space, Closed])
         {
             Some(TopicKind::Request) => Topic::Request(subject),
             Some(TopicKind::Claim) => Topic::Claim(subject),
             Some(TopicKind::Group) => Topic::Group(subject as u32),
             Some(TopicKind::Notice) => Topic::Notice(PeerKey(subject)),
             Some(TopicKind::Newcomer) => Topic::Newcomer,
-            Some(TopicKind::Connected) => Topic::Connected(PeerKey(subject)),
+            Some(TopicKind::Event) => Topic::Event,
+Some(TopicKind::Progress) => Topic::Progress,
+Some(TopicKind::Connected) => Topic::Connected(PeerKey(subject)),
             Some(TopicKind::Ended) => Topic::Ended(PeerKey(subject)),
             Some(TopicKind::Space) => Topic::Space,
             Some(TopicKind::Closed) | None => Topic::Closed,

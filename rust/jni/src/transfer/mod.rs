@@ -19,6 +19,7 @@ use ferroverbs_transfer::{Peer, Window, Worker};
 use parking_lot::Mutex;
 
 pub(crate) use self::exchange::Exchange;
+pub(crate) use self::order::gather;
 #[cfg(test)]
 pub(crate) use self::{
     exchange::{Collect, Header, TopicKind},

@@ -7,14 +7,15 @@ use ferroverbs_transfer::{
     Buffer, Direction, Id, Layout, Peer, RemoteRegion, SendMode, Strategy, TransferOptions,
 };
 use jni::Env;
-use jni::objects::JByteArray;
+use jni::refs::IntoAuto;
+use jni::objects::{JByteArray, JLongArray, JObjectArray};
 
 use super::heap_array::HeapArray;
-use crate::convert::narrow;
+use crate::convert::{Record, narrow, numbers};
 use crate::failure::{Failure, Result};
 use crate::handles;
-use crate::records::{ABSENT, optional};
-use crate::resources::Region;
+use crate::records::{ABSENT, Part, optional};
+use crate::region::Region;
 
 /// A number that is not given is `ABSENT`, and a handle zero.
 #[repr(C)]
@@ -128,14 +129,9 @@ impl Order {
 
     #[inline]
     fn range(&self, size: usize) -> Result<(usize, usize)> {
-        let (start, len): (usize, usize) =
-            (narrow("the offset", self.start)?, narrow("the length", self.length)?);
-        let complaint =
-            || format!("{len} bytes from offset {start} pass the memory's end at {size}");
-        (start + len <= size).then_some((start, len)).ok_or_else(|| Failure::Argument(complaint()))
-    }
+        range(self.start, self.length, size) }
 
-    pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buffer> {
+pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buffer> {
         if array.is_null() {
             return self.off_heap_buffer();
         }
@@ -151,21 +147,12 @@ impl Order {
             // SAFETY: the range was just checked. The request holds the region, and Java the buffer that it
             // registers, and a request that writes is refused unless the region is writable.
             Ok(unsafe { Buffer::from_raw(address as *mut u8, len, Some(held)) })
-        } else if let (start, len @ 1..) = self.range(usize::MAX)? {
-            let address = start as *mut u8;
-            // SAFETY: the promise to `Exchange::at`.
-            Ok(unsafe {
-                match self.maps_file != 0 || is_mapped_file(address, len) {
-                    true => Buffer::from_raw_mapping(address, len),
-                    false => Buffer::from_raw(address, len, None),
-                }
-            })
         } else {
-            Ok(Buffer::default())
-        }
-    }
+ // SAFETY: the promise to `Exchange::at`.
+ unsafe { by_address(self.start, self.length, self.maps_file) }
+} }
 
-    #[inline]
+#[inline]
     pub(crate) fn remote(&self) -> Result<RemoteRegion> {
         Ok(if self.has_remote == 0 {
             RemoteRegion::default()
@@ -194,4 +181,45 @@ impl Order {
         }
         Ok(if self.exclusive == 0 { it } else { it.exclusive() })
     }
+}
+
+#[inline]
+fn range(start: i64, length: i64, size: usize) -> Result<(usize, usize)> {
+    let (start, len): (usize, usize) = (narrow("the offset", start)?, narrow("the length", length)?);
+    let complaint = || format!("{len} bytes from offset {start} pass the memory's end at {size}");
+    (start + len <= size).then_some((start, len)).ok_or_else(|| Failure::Argument(complaint()))
+}
+
+/// # Safety
+/// The range is valid, and writable if need be, until its request's report.
+#[inline]
+unsafe fn by_address(start: i64, length: i64, maps_file: i64) -> Result<Buffer> {
+    let (start, len @ 1..) = range(start, length, usize::MAX)? else { return Ok(Buffer::default()) };
+    let address = start as *mut u8;
+    // SAFETY: the caller's promise.
+    Ok(unsafe {
+        match maps_file != 0 || is_mapped_file(address, len) {
+            true => Buffer::from_raw_mapping(address, len),
+            false => Buffer::from_raw(address, len, None),
+        }
+    })
+}
+
+/// Makes one buffer of part records, and their arrays.
+///
+/// # Safety
+/// As for `by_address`, for each part that has no array.
+pub(crate) unsafe fn gather(env: &mut Env<'_>, records: &JLongArray<'_>, arrays: &JObjectArray<'_, JByteArray<'_>>) -> Result<Buffer> {
+    let records = numbers(env, records)?;
+    let buffer = |(index, Part { start, length, maps_file })| {
+        let array = arrays.get_element(env, index)?.auto();
+        if array.is_null() {
+            // SAFETY: the caller's promise.
+            return unsafe { by_address(start, length, maps_file) };
+        }
+        let (start, len) = range(start, length, array.len(env)?)?;
+        HeapArray::buffer(env, &array, start, len)
+    };
+    let parts = records.chunks(Part::FIELDS.len()).map(Part::from_numbers).enumerate();
+    Result::<Vec<_>>::from_iter(parts.map(buffer)).map(Buffer::gather)
 }

@@ -2,24 +2,27 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ferroverbs::MemoryRegion;
 
 use super::{Engine, PeerState};
 use crate::link::Phase;
-use crate::protocol::{Entry, Identity, News, Topic};
-use crate::types::{Buffer, Error, ErrorKind, Result};
+use crate::protocol::{Entry, Identity, News, Origin, Tally, Topic};
+use crate::types::{Buffer, Error, ErrorKind, PeerEventKind, Result};
 
 /// How many peers the error of a worker's close names.
 const MOST_NAMED: usize = 8;
+/// How many such peers are kept for that, any of which the program may yet close or abort.
+const MOST_KEPT: usize = 1024;
 /// Other peers may keep the completion queue from ever being empty.
 const MOST_DRAINING_POLLS: usize = 4096;
 
 /// The peers with whose connections something was lost.
 #[derive(Default)]
 pub(super) struct Losses {
-    named: Vec<Arc<Identity>>,
+    kept: Vec<Arc<Identity>>,
     more: usize,
 }
 
@@ -51,6 +54,7 @@ impl Engine {
     /// Discards what the peer sent that still waits, and lets what was sent to it arrive in time.
     pub(crate) fn begin_close(&mut self, peer: &Identity, timeout: Option<Duration>) {
         self.protocol.discard_from(peer.key);
+        peer.is_closing.store(true, Relaxed);
         let (index, deadline) = (peer.key.index(), self.deadline(timeout));
         match &mut self.peers[index] {
             state if state.peer().is_none_or(|own| own.key != peer.key) => {}
@@ -67,6 +71,19 @@ impl Engine {
         self.flush(false);
     }
 
+    /// Ends a connection at once, and forgets what it has left and what was lost with it.
+    pub(crate) fn abort(&mut self, peer: &Identity) {
+        if peer.ended.get().is_none() {
+            let detail = format_args!("this side has aborted its connection to {}", peer.address);
+            self.end_link(peer.key.index(), Error::new(ErrorKind::Closed, "transfer", detail));
+        }
+        self.protocol.discard_from(peer.key);
+        *peer.loss.lock() = Tally::default();
+        // A client may have been waiting for its place, and a peer for its staging buffers.
+        self.connections.watch_clock();
+        self.flush(false);
+    }
+
     /// Takes no more, and closes every link as `begin_close` does.
     pub(crate) fn begin_closing_all(&mut self, timeout: Option<Duration>) {
         self.take_no_more(Error::new(ErrorKind::Closed, "transfer", "the worker is closed"));
@@ -79,14 +96,17 @@ impl Engine {
     fn fail_rest_if_closed(&mut self) {
         if let (Some(cause), 0) = (self.protocol.closed.clone(), self.connections.count) {
             self.protocol.fail_all(&cause);
-            self.protocol.requests.news.push(News::All(Topic::Closed));
+            self.protocol
+                .requests
+                .news
+                .extend([Topic::Closed, Topic::Event, Topic::Progress].map(News::All));
         }
     }
 
     fn take_no_more(&mut self, cause: Error) {
         self.protocol.closed.get_or_insert(cause);
         self.protocol.requests.news.push(News::Closing);
-        self.connections.stop_listening();
+        self.stop_listening();
     }
 
     /// Ends every link and request at once.
@@ -98,12 +118,14 @@ impl Engine {
 
     /// How a worker's close has gone, once its links have ended: the losses that nobody has been told of.
     pub(crate) fn finish_close(&mut self) -> Result<()> {
-        let Losses { named, more } = std::mem::take(&mut self.losses);
-        let mut told = Vec::from_iter(named.iter().filter_map(|peer| tell_loss(peer)));
+        let Losses { mut kept, more } = std::mem::take(&mut self.losses);
+        kept.retain(|peer| !peer.loss.lock().is_empty());
+        let mut told = Vec::from_iter(kept.iter().filter_map(|peer| tell_loss(peer)));
+        let more = more + told.split_off(told.len().min(MOST_NAMED)).len();
         told.extend((more > 0).then(|| format!("the log tells of {more} more such peers")));
-        match named.last().and_then(|peer| peer.ended.get()) {
-            Some(cause) if !told.is_empty() => Err(close_error(cause, told.join("; "))),
-            _ => Ok(()),
+        match kept.last().and_then(|peer| peer.ended.get()) {
+            Some(cause) => Err(close_error(cause, told.join("; "))),
+            None => Ok(()),
         }
     }
 
@@ -111,7 +133,7 @@ impl Engine {
     pub(crate) fn try_detach(&mut self) -> Option<Result<()>> {
         let lost =
             self.holds(Topic::Space).then(|| self.protocol.requests.space.take()?.failure)?;
-        self.losses.named.iter().for_each(|peer| peer.loss.lock().buffered = 0);
+        self.losses.kept.iter().for_each(|peer| peer.loss.lock().buffered = 0);
         Some(lost.map_or(Ok(()), Err))
     }
 
@@ -175,22 +197,29 @@ impl Engine {
     /// Fails each of the peer's open requests, once the device has let go of their memory.
     #[cold]
     pub(super) fn end_link(&mut self, index: usize, cause: Error) {
-        let (peer, was_closing, doubtful) =
+        let (peer, was_closing, is_orderly, doubtful) =
             match std::mem::replace(&mut self.peers[index], PeerState::Free) {
                 PeerState::Linked(link) => {
-                    let doubtful = link.doubtful_packets(&mut self.protocol);
-                    let ending = (Arc::clone(&link.peer), link.is_closing(), doubtful);
+                    let (is_orderly, doubtful) = (
+                        link.is_orderly(&mut self.protocol),
+                        link.doubtful_packets(&mut self.protocol),
+                    );
+                    let ending = (Arc::clone(&link.peer), link.is_closing(), is_orderly, doubtful);
                     link.end(&mut self.resources);
                     self.resources.staging.wake(&mut self.protocol);
                     ending
                 }
-                PeerState::Calling(call) => (call.peer, false, 0),
+                PeerState::Calling(call) => (call.peer, false, false, 0),
                 PeerState::Free => return,
             };
-        tracing::debug!("{cause}");
         self.connections.count -= 1;
-        let cause = peer.ended.get_or_init(|| cause);
+        let cause = peer.ended.get_or_init(|| match cause.kind() {
+            ErrorKind::Connection if is_orderly => peer.closed_by_peer(),
+            _ => cause,
+        });
+        tracing::debug!("{cause}");
         let loss = self.protocol.part(&peer, cause, doubtful);
+        self.tell_of_end(&peer, is_orderly);
         if was_closing {
             self.protocol.discard_from(peer.key);
         }
@@ -198,12 +227,25 @@ impl Engine {
         if !loss.is_empty() {
             tracing::warn!("{loss} for {} may be lost: {}", peer.address, cause.detail());
             *peer.loss.lock() = loss;
-            self.losses.named.retain(|earlier| !earlier.loss.lock().is_empty());
-            match self.losses.named.len() {
-                ..MOST_NAMED => self.losses.named.push(peer),
+            self.losses.kept.retain(|earlier| !earlier.loss.lock().is_empty());
+            match self.losses.kept.len() {
+                ..MOST_KEPT => self.losses.kept.push(peer),
                 _ => self.losses.more += 1,
             }
         }
+    }
+
+    fn tell_of_end(&mut self, peer: &Arc<Identity>, is_orderly: bool) {
+        if peer.opened.get().is_some() {
+            peer.subtract(|it| &it.connected_peers, 1);
+            peer.add(|it| &it.lost_peers, (!is_orderly).into());
+        } else if peer.origin != Origin::StartedCall {
+            // The program never had it.
+            return self.protocol.totals.refused_clients.add(peer.is_client().into());
+        }
+        self.protocol
+            .requests
+            .tell(if is_orderly { PeerEventKind::Closed } else { PeerEventKind::Lost }, peer);
     }
 
     pub(super) fn deadline(&self, timeout: Option<Duration>) -> Instant {

@@ -1,4 +1,4 @@
-//! Makes a worker's connections, and watches the clock for them.
+//! What calls in both directions share: places, queues, greetings, events and the clock.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -8,18 +8,24 @@ use std::time::{Duration, Instant};
 use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
 use ferroverbs::{Access, MemoryRegion};
 
+use super::calls::rejection_error;
 use super::{Engine, PeerState};
-use crate::link::{Connection, Endpoint, Phase};
-use crate::protocol::{Entry, Identity, Kind, News, Owner, PeerKey, Topic};
-use crate::types::wire::{self, Hello};
-use crate::types::{Direction, Error, ErrorKind, Result, TransferOptions};
+use crate::link::{Endpoint, Phase};
+use crate::protocol::{Entry, Identity, Kind, News, Origin, Owner, PeerKey, Topic};
+use crate::types::wire::Terms;
+use crate::types::{
+    Bounds, Direction, Error, ErrorKind, PeerEventKind, RemoteRegion, Result, Secret,
+    TransferOptions, WorkerOptions, handshake,
+};
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
 const GREETING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Connections {
     pub(super) events: EventChannel,
-    listeners: Vec<ConnectionId>,
+    pub(super) listeners: Vec<ConnectionId>,
+    pub(super) secret: Option<Secret>,
+    pub(super) introduction: Vec<u8>,
     /// The peers that have connected, and that `accept` has not given out.
     newcomers: VecDeque<Arc<Identity>>,
     /// How many indices are taken.
@@ -38,19 +44,13 @@ pub(crate) struct Connections {
     pub(crate) has_new_deadline: bool,
 }
 
-/// A call that has no queue pair yet.
-pub(super) struct Call {
-    /// `None` only while a link is being made of it.
-    id: Option<ConnectionId>,
-    pub(super) peer: Arc<Identity>,
-    deadline: Instant,
-}
-
 impl Connections {
-    pub(super) fn new(events: EventChannel) -> Self {
+    pub(super) fn new(events: EventChannel, options: &WorkerOptions) -> Self {
         Self {
             events,
             listeners: Vec::new(),
+            secret: options.secret.clone(),
+            introduction: options.introduction.clone(),
             newcomers: VecDeque::new(),
             count: 0,
             last_serial: 0,
@@ -63,8 +63,9 @@ impl Connections {
         }
     }
 
-    pub(super) fn stop_listening(&mut self) {
-        self.listeners.clear();
+    fn terms(&self, &Bounds { budget, packet_size, .. }: &Bounds) -> Terms {
+        let pulse = self.pulse.as_ref().map(RemoteRegion::from).expect("a link has made it").start;
+        Terms { budget, packet_size, pulse }
     }
 
     pub(super) fn watch_clock(&mut self) {
@@ -81,23 +82,17 @@ impl Connections {
     }
 }
 
-fn refusal(address: SocketAddr, why: impl std::fmt::Display) -> Error {
+pub(super) fn carrying(private_data: Vec<u8>) -> ConnectionParameters {
+    let mut parameters = ConnectionParameters::default();
+    parameters.private_data = private_data;
+    parameters
+}
+
+pub(super) fn refusal(address: SocketAddr, why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Connection, "connect", format_args!("{address}: {why}"))
 }
 
 impl Engine {
-    fn parameters(&mut self) -> Result<ConnectionParameters> {
-        let pulse = match &mut self.connections.pulse {
-            Some(pulse) => pulse,
-            absent => absent.insert(self.device.domain.register(vec![0], Access::REMOTE_READ)?),
-        };
-        let (bounds, pulse) = (self.resources.limits.bounds, (&*pulse).into());
-        let hello = Hello { budget: bounds.budget, packet_size: bounds.packet_size, pulse };
-        let mut parameters = ConnectionParameters::default();
-        parameters.private_data = hello.to_bytes();
-        Ok(parameters)
-    }
-
     pub(crate) fn listen(&mut self, address: SocketAddr) -> Result<SocketAddr> {
         self.protocol.check_source(None)?;
         let id = self.listening_id(address)?;
@@ -107,7 +102,11 @@ impl Engine {
     }
 
     /// Finds a free index, and leaves it free.
-    fn new_peer(&mut self, address: SocketAddr) -> Result<Arc<Identity>> {
+    pub(super) fn new_peer(
+        &mut self,
+        address: SocketAddr,
+        origin: Origin,
+    ) -> Result<Arc<Identity>> {
         let free = self.peers.iter().position(|state| matches!(state, PeerState::Free));
         let (index, most) = (free.unwrap_or(self.peers.len()), self.resources.limits.max_peers);
         if index == most {
@@ -117,26 +116,14 @@ impl Engine {
             self.peers.push(PeerState::Free);
         }
         self.connections.last_serial += 1;
-        Ok(Arc::new(Identity::new(PeerKey::new(self.connections.last_serial, index), address)))
+        let key = PeerKey::new(self.connections.last_serial, index);
+        Ok(Arc::new(Identity::new(key, address, origin, &self.protocol.totals)))
     }
 
-    fn set_state(&mut self, index: usize, state: PeerState) {
+    pub(super) fn set_state(&mut self, index: usize, state: PeerState) {
         self.peers[index] = state;
         self.connections.count += 1;
         self.connections.watch_clock();
-    }
-
-    pub(crate) fn call(
-        &mut self,
-        address: SocketAddr,
-        timeout: Option<Duration>,
-    ) -> Result<Arc<Identity>> {
-        self.protocol.check_source(None)?;
-        let (id, peer) = (self.id_for_connecting(address)?, self.new_peer(address)?);
-        id.resolve_address(None, address, self.resources.limits.timeout)?;
-        let call = Call { id: Some(id), peer: Arc::clone(&peer), deadline: self.deadline(timeout) };
-        self.set_state(peer.key.index(), PeerState::Calling(call));
-        Ok(peer)
     }
 
     /// A link has had its peer's first packet.
@@ -145,9 +132,13 @@ impl Engine {
         let PeerState::Linked(link) = &self.peers[index] else { return };
         link.peer.opened.get_or_init(|| ());
         self.protocol.requests.news.push(News::All(Topic::Connected(link.peer.key)));
-        if let (Some(session), false) = (self.protocol.sessions.list(link.peer.key), link.is_caller)
+        self.protocol.requests.tell(PeerEventKind::Connected, &link.peer);
+        link.peer.add(|it| &it.connected_peers, 1);
+        let terms = self.connections.terms(&self.protocol.bounds);
+        if let (Some(session), true) =
+            (self.protocol.sessions.list(link.peer.key), link.peer.is_client())
         {
-            session.owes_greeting = true;
+            session.greet(terms);
             let newcomers = &mut self.connections.newcomers;
             // A server that never accepts must not collect its past clients.
             if newcomers.len() >= 2 * self.resources.limits.max_peers {
@@ -191,6 +182,7 @@ impl Engine {
             self.drain_completions();
             (0..self.peers.len()).for_each(|index| busy |= self.check_deadline(index, now));
         }
+        self.seat_admitted();
         self.connections.is_changing = self.connections.next_look.is_some();
         busy
     }
@@ -205,7 +197,7 @@ impl Engine {
         {
             let (peer, byte) = (Arc::clone(&link.peer), link.pulse.0);
             let mut entry = Entry::new(Kind::Get, Some(&peer), 0, vec![0].into());
-            entry.owner = Owner::Nobody;
+            (entry.owner, entry.is_pulse) = (Owner::Nobody, true);
             let get = self.protocol.requests.table.insert(entry);
             link.pulse.1 = get;
             if let Err(cause) =
@@ -222,11 +214,13 @@ impl Engine {
             PeerState::Calling(call) => (&call.peer, call.deadline, "connect"),
             PeerState::Linked(link) if link.phase != Phase::Open => {
                 if link.phase == Phase::Greeting
-                    && link.is_caller
+                    && !link.peer.is_client()
                     && now >= link.next_greeting
+                    && let terms = self.connections.terms(&self.protocol.bounds)
                     && let Some(session) = self.protocol.sessions.list(link.peer.key)
                 {
-                    (session.owes_greeting, link.next_greeting) = (true, now + GREETING_INTERVAL);
+                    session.greet(terms);
+                    link.next_greeting = now + GREETING_INTERVAL;
                 }
                 (&link.peer, link.deadline, if link.is_closing() { "close" } else { "connect" })
             }
@@ -251,9 +245,7 @@ impl Engine {
 
     fn handle(&mut self, mut event: Event) {
         if let Some(id) = event.take_request() {
-            return self
-                .admit(id, &event)
-                .unwrap_or_else(|cause| tracing::warn!("a client was refused: {cause}"));
+            return self.hear_call(id, &event);
         }
         let is_its = |state: &PeerState| match state {
             PeerState::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
@@ -266,59 +258,7 @@ impl Engine {
         }
     }
 
-    fn admit(&mut self, id: ConnectionId, request: &Event) -> Result<()> {
-        self.protocol.check_source(None)?;
-        let address = request.peer_address().expect("a request has a source");
-        // A peer that has just left may still have its index.
-        if self.connections.count == self.resources.limits.max_peers {
-            self.drain_completions();
-            self.flush(false);
-        }
-        // Each refusal has its words for the client, beside the error for this side's log.
-        let refuse = |for_client: &str, cause: Error| {
-            let _ = id.reject(&wire::rejection(for_client));
-            cause
-        };
-        let hello = Hello::from_bytes(request.private_data())
-            .map_err(|why| refuse("the hello is garbled", refusal(address, why)))?;
-        let leftovers = self.protocol.leftovers;
-        if id.context() != Some(self.context()) {
-            let why = self.whereabouts();
-            return Err(refuse(
-                &why,
-                refusal(address, format_args!("it came through another device: {why}")),
-            ));
-        } else if leftovers >= self.resources.limits.most_leftovers {
-            let cause =
-                refusal(address, format_args!("departed peers have left {leftovers} bytes here"))
-                    .with_remedy(
-                        "Receive their messages and probe for their ids, or close those peers",
-                    );
-            return Err(refuse(
-                "the worker there has yet to take what its departed peers have left",
-                cause,
-            ));
-        }
-        let peer = self.new_peer(address).map_err(|cause| {
-            refuse("the worker there has all the peers that it may have", cause)
-        })?;
-        let equipped = self.parameters().and_then(|it| Ok((it, self.new_queues(&id, &peer)?)));
-        let (parameters, endpoint) = equipped.map_err(|cause| {
-            refuse(
-                "the worker there lacks the locked memory or the queues for one more peer",
-                cause,
-            )
-        })?;
-        let mut link = Box::new(Connection::new(endpoint, id, peer, false, self.deadline(None)));
-        link.id.accept(&parameters)?;
-        // The client's greeting may overtake the event that says that the connection is up.
-        (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
-        self.protocol.open(&link.peer, &hello);
-        self.set_state(link.peer.key.index(), PeerState::Linked(link));
-        Ok(())
-    }
-
-    fn new_queues(&mut self, id: &ConnectionId, peer: &Identity) -> Result<Endpoint> {
+    pub(super) fn new_queues(&mut self, id: &ConnectionId, peer: &Identity) -> Result<Endpoint> {
         let limits = &self.resources.limits;
         if !limits.is_embedded {
             self.resources.staging.reserve()?;
@@ -326,6 +266,10 @@ impl Engine {
         let queue = self.device.queue_for(peer.key.index(), limits.max_peers)?;
         // A sleeper has not armed a queue that is new.
         self.connections.watch_clock();
+        if self.connections.pulse.is_none() {
+            self.connections.pulse =
+                Some(self.device.domain.register(vec![0], Access::REMOTE_READ)?);
+        }
         let sink = match &mut self.connections.sink {
             Some(sink) => sink,
             absent => absent.insert(self.device.domain.register(vec![0], limits.sink_access)?),
@@ -334,42 +278,24 @@ impl Engine {
     }
 
     fn advance(&mut self, index: usize, event: &Event) -> Result<()> {
-        let timeout = self.resources.limits.timeout;
-        match (event.kind(), &mut self.peers[index]) {
-            (EventKind::AddressResolved, PeerState::Calling(Call { id: Some(id), .. })) => {
-                id.resolve_route(timeout)
-            }
-            (EventKind::RouteResolved, PeerState::Calling(_)) => self.connect(index),
-            (EventKind::Established, PeerState::Linked(link)) if link.is_caller => {
-                let hello = Hello::from_bytes(event.private_data())
+        let PeerState::Linked(link) = &mut self.peers[index] else {
+            return self.advance_call(index, event);
+        };
+        match event.kind() {
+            EventKind::Established if !link.peer.is_client() => {
+                handshake::check_acceptance(event.private_data())
                     .map_err(|why| refusal(link.peer.address, why))?;
-                (link.phase, link.pulse.0) = (Phase::Greeting, hello.pulse);
-                self.protocol.open(&link.peer, &hello);
+                link.phase = Phase::Greeting;
+                self.protocol.open(&link.peer);
                 // Its first greeting is due.
                 self.connections.watch_clock();
                 Ok(())
             }
-            (EventKind::Established | EventKind::AddressChange, _) => Ok(()),
+            EventKind::Established | EventKind::AddressChange => Ok(()),
             // What arrived before is still to be read, and the flush behind it then ends the link.
-            (EventKind::Disconnected, PeerState::Linked(_)) => Ok(()),
-            (EventKind::Rejected, PeerState::Linked(link)) => {
-                let why = wire::read_rejection(event.private_data());
-                Err(why.map_or_else(|| event.to_error(), |why| refusal(link.peer.address, why)))
-            }
+            EventKind::Disconnected => Ok(()),
+            EventKind::Rejected => Err(rejection_error(link.peer.address, event)),
             _ => Err(event.to_error()),
         }
-    }
-
-    fn connect(&mut self, index: usize) -> Result<()> {
-        let PeerState::Calling(call) = &mut self.peers[index] else { return Ok(()) };
-        let (Some(id), peer, deadline) = (call.id.take(), Arc::clone(&call.peer), call.deadline)
-        else {
-            return Ok(());
-        };
-        let link =
-            Box::new(Connection::new(self.new_queues(&id, &peer)?, id, peer, true, deadline));
-        link.id.connect(&self.parameters()?)?;
-        self.peers[index] = PeerState::Linked(link);
-        Ok(())
     }
 }

@@ -1,14 +1,18 @@
 //! Runs a worker's protocol on a device. Nothing here blocks, and all of it runs under one lock.
 
+mod admission;
 mod batching;
+mod calls;
 mod closing;
 mod connections;
+mod counting;
 mod device;
 mod operations;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use admission::Admission;
 pub(crate) use batching::{Batching, TIMER};
 use closing::Losses;
 use connections::Connections;
@@ -21,7 +25,7 @@ pub(crate) use operations::{Identified, Sent};
 
 use crate::link::{Arrival, Connection, Phase, Resources, WorkId};
 use crate::protocol::{Identity, MessageKey, PeerKey, Protocol, Topic};
-use crate::types::{Error, RequestKey, Result, WorkerOptions};
+use crate::types::{Error, PeerEventKind, RequestKey, Result, WorkerOptions};
 
 const BATCH: usize = 64;
 /// Connection events are rare, and a lost peer shows in the completion queue too.
@@ -30,7 +34,7 @@ const POLLS_PER_EVENT_CHECK: u32 = 64;
 /// The place of a peer that is connected, or about to be.
 enum PeerState {
     Free,
-    Calling(connections::Call),
+    Calling(Box<calls::Call>),
     Linked(Box<Connection>),
 }
 
@@ -51,6 +55,7 @@ pub(crate) struct Engine {
     pub(crate) resources: Resources,
     pub(crate) batching: Batching,
     pub(crate) connections: Connections,
+    pub(crate) admission: Admission,
     pub(crate) device: Device,
     choice: Choice,
     /// The epoll instance that watches the device's channel.
@@ -74,10 +79,11 @@ impl Engine {
         let is_named = options.domain.is_some() || settings::device().is_some();
         Ok(Self {
             peers: Vec::new(),
-            protocol: Protocol::new(resources.limits.bounds),
+            protocol: Protocol::new(resources.limits.bounds, resources.limits.max_peers),
             resources,
             batching: Batching::default(),
-            connections: Connections::new(events),
+            connections: Connections::new(events, options),
+            admission: Admission::new(options.admission.is_some()),
             device,
             choice: if is_named { Choice::Named } else { Choice::Open(Box::new(options.clone())) },
             descriptor,
@@ -130,11 +136,34 @@ impl Engine {
                 protocol.has_notice(peer) || protocol.closed.is_some() || has_gone()
             }
             Topic::Newcomer => self.connections.has_newcomer() || protocol.closed.is_some(),
+            Topic::Event => !requests.events.is_empty() || self.is_closed(),
+            Topic::Progress => requests.is_stirred || self.is_closed(),
             Topic::Connected(peer) => current(peer).is_none_or(|it| it.opened.get().is_some()),
             Topic::Ended(peer) => current(peer).is_none(),
             Topic::Space => requests.space.as_ref().is_none_or(|space| space.messages == 0),
-            Topic::Closed => protocol.closed.is_some() && self.connections.count == 0,
+            Topic::Closed => self.is_closed(),
         }
+    }
+
+    /// Whether it takes no more, and every connection has ended.
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.protocol.closed.is_some() && self.connections.count == 0
+    }
+
+    /// Gives `None` unless there may be something new for the program. It is an error if nothing more can come.
+    pub(crate) fn take_progress(&mut self) -> Option<Result<()>> {
+        let is_stirred = std::mem::take(&mut self.protocol.requests.is_stirred);
+        if is_stirred { Some(Ok(())) } else { self.check_open().err().map(Err) }
+    }
+
+    /// The next event of any peer. It is an error if none is left or can come.
+    pub(crate) fn take_event(&mut self) -> Option<Result<(PeerEventKind, Arc<Identity>)>> {
+        self.protocol.requests.events.take().map(Ok).or_else(|| self.check_open().err().map(Err))
+    }
+
+    fn check_open(&self) -> Result<()> {
+        if self.is_closed() { self.protocol.check_source(None) } else { Ok(()) }
     }
 
     /// Returns how many completions there were.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ferroverbs::RemoteAddress;
+use ferroverbs::{MemoryRegion, RemoteAddress};
 
 use super::{Engine, PeerState, open_link, working_link};
 use crate::link::{Phase, PostedWindow};
@@ -70,7 +70,7 @@ impl Engine {
             tag,
             buffer,
         ));
-        let started = usable.and_then(|()| match work {
+        let started = usable.and_then(|()| self.check_room(work)).and_then(|()| match work {
             Work::Transfer(direction, peer, remote, transfer) => {
                 self.transfer(request, direction, peer.identity(), remote, transfer)
             }
@@ -103,6 +103,17 @@ impl Engine {
         let (request, started) = self.start(work, buffer);
         started.unwrap_or_else(|cause| self.protocol.requests.end(request, Some(cause)));
         request
+    }
+
+    /// A blocking send has its thread to hold it back.
+    #[inline]
+    fn check_room(&self, work: Work<'_, impl Identified>) -> Result<()> {
+        let most = &self.protocol.requests.most_queued;
+        match work {
+            Work::Transfer(_, peer, ..) => most.check_room(peer.identity(), false),
+            Work::Send(peer, ..) => most.check_room(peer.identity(), true),
+            _ => Ok(()),
+        }
     }
 
     #[inline]
@@ -176,11 +187,19 @@ impl Engine {
             entry.extra().space_offset = Some(offset);
             requests.finish(request);
         } else if may_show && entry.size > EAGER {
-            let shown =
-                entry.buffer.region().filter(|it| it.access().contains(Access::REMOTE_READ));
+            let limits = &self.resources.limits;
+            // A region's own key opens all of it for good. Only `shm0`, whose peers are this user's, gains by that.
+            let is_mappable = |it: &&MemoryRegion| {
+                limits.maps_regions
+                    && it.access().contains(Access::REMOTE_READ)
+                    && it.pages().is_some()
+                    && !it.is_mapped_file()
+            };
+            let shown = entry.buffer.region().filter(is_mappable);
+            let may_pin =
+                self.protocol.totals.queued_bytes.get() + entry.size <= limits.most_opened;
             // SAFETY: the entry drops this when the request ends, and has its buffer until then.
-            let opening = shown
-                .is_none()
+            let opening = (shown.is_none() && may_pin)
                 .then(|| unsafe { entry.buffer.open(&self.device.domain) })
                 .flatten();
             if let Some(key) = shown.or(opening.as_ref()).map(|region| region.remote_key()) {
@@ -211,7 +230,10 @@ impl Engine {
             may_hold && self.resources.limits.is_embedded && self.batching.expects_more();
         if !may_hold {
             match link.post(&mut self.protocol) {
-                Ok(()) => return Some(Sent::Posted),
+                Ok(()) => {
+                    peer.count_sent(len as u64);
+                    return Some(Sent::Posted);
+                }
                 Err(cause) => self.fail_link(peer.key.index(), cause),
             }
         }

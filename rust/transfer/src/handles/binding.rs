@@ -9,11 +9,11 @@ use ferroverbs::MemoryRegion;
 
 use super::{Claim, Details, Peer, Worker};
 use crate::engine::Sent;
-use crate::protocol::{Identity, MessageKey, Owner};
+use crate::protocol::{Identity, MessageKey, Origin, Owner};
 pub use crate::protocol::{OnMatch, PeerKey, Topic};
-use crate::types::{Buffer, Error, ErrorKind, Id, NoticeKind, RequestKey, Result};
+use crate::types::{Buffer, Error, ErrorKind, Id, NoticeKind, PeerEventKind, RequestKey, Result};
 use crate::waiting::Locked;
-pub use crate::waiting::{NAP, Step, Waiter};
+pub use crate::waiting::{HOOK_FAILED, NAP, Step, Waiter};
 
 /// What a request is to do.
 pub type Work<'a> = crate::engine::Work<'a, Peer>;
@@ -185,7 +185,10 @@ impl Binding<'_> {
             if is_spent_claim
                 || matches!(cause.kind(), InvalidArgument | Foreign | NoSpace | WrongState)
             {
-                requests.table.remove(request);
+                let peer = requests.table.remove(request).and_then(|entry| entry.peer);
+                peer.inspect(|it| {
+                    it.add(|it| &it.failed_requests, (cause.kind() == NoSpace).into())
+                });
                 return Err(cause);
             }
             requests.end(request, Some(cause));
@@ -331,14 +334,54 @@ impl Binding<'_> {
         self.locked.begin_close(&peer.identity, timeout);
     }
 
-    /// Starts to connect, in the same way.
+    /// Starts to connect, in the same way. A failure is an event unless the caller `will_wait` for it.
     pub fn start_connect(
         &mut self,
         address: std::net::SocketAddr,
         timeout: Option<Duration>,
+        will_wait: bool,
     ) -> Result<Name> {
-        let peer = self.locked.call(address, timeout)?;
+        let origin = if will_wait { Origin::BlockingCall } else { Origin::StartedCall };
+        let peer = self.locked.call(address, timeout, origin)?;
         Ok(self.name_of(Some(&peer)))
+    }
+
+    /// Has each client wait for [`judge`](Self::judge) from now on.
+    pub fn require_verdicts(&mut self) {
+        self.locked.admission.has_hook = true;
+    }
+
+    /// Whether a client waits for that, and no thread is at it.
+    #[inline]
+    pub fn awaits_judge(&self) -> bool {
+        self.locked.admission.awaits_judge()
+    }
+
+    /// Runs an [admission hook](crate::Admission::new) for the clients that wait, with the lock let go.
+    pub fn judge(
+        &mut self,
+        hook: impl FnMut(std::net::SocketAddr, &[u8]) -> Result<(), String>,
+    ) {
+        self.locked.judge(hook);
+    }
+
+    /// As [`Worker::wait_progress`], with no progress and no wait.
+    pub fn take_progress(&mut self) -> Result<bool> {
+        Ok(self.locked.take_progress().transpose()?.is_some())
+    }
+
+    /// As [`Worker::next_event`], in the same way.
+    pub fn take_event(&mut self) -> Result<Option<(PeerEventKind, Name)>> {
+        Ok(self
+            .locked
+            .take_event()
+            .transpose()?
+            .map(|(kind, peer)| (kind, self.name_of(Some(&peer)))))
+    }
+
+    /// As [`Worker::peers`].
+    pub fn peers(&mut self) -> Vec<Name> {
+        self.locked.connected_peers().iter().map(|peer| self.name_of(Some(peer))).collect()
     }
 
     /// Ends the requests whose [raw](Buffer::from_raw) buffers lie in `region`, and drops those buffers.

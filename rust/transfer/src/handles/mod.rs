@@ -6,6 +6,7 @@ mod message;
 mod notice;
 mod peer;
 mod request;
+mod serving;
 mod worker;
 
 pub use details::Details;
@@ -13,4 +14,5 @@ pub use message::{Claim, Envelope, Message};
 pub use notice::Notice;
 pub use peer::Peer;
 pub use request::{Failed, Finished, Outcome, Request};
+pub use serving::PeerEvent;
 pub use worker::Worker;

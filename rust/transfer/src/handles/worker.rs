@@ -11,7 +11,7 @@ use ferroverbs::{Context, ProtectionDomain};
 
 use super::{Details, Notice, Outcome, Peer};
 use crate::engine::Engine;
-use crate::protocol::{Arrived, Identity, PeerKey, Topic};
+use crate::protocol::{Arrived, Identity, Origin, PeerKey, Topic};
 use crate::types::space::{self, Space};
 use crate::types::{Access, Error, ErrorKind, RequestId, Result, Slice, WorkerOptions};
 use crate::waiting::Core;
@@ -86,10 +86,16 @@ impl Worker {
     }
 
     /// Allocates zeroed memory that requests use in place, and that peers may put to and get from once
-    /// they have its [`RemoteRegion`](crate::RemoteRegion).
+    /// they have its [`RemoteRegion`](crate::RemoteRegion), which opens all of it.
     pub fn allocate(&self, len: usize) -> Result<Slice> {
         let access = Access::LOCAL_WRITE | Access::REMOTE_READ | Access::REMOTE_WRITE;
         Ok(self.domain().allocate(len, access)?.into_slice())
+    }
+
+    /// As [`allocate`](Self::allocate), with no remote rights. Peers reach only the ranges that are
+    /// [shared](Slice::share).
+    pub fn allocate_private(&self, len: usize) -> Result<Slice> {
+        Ok(self.domain().allocate(len, Access::LOCAL_WRITE)?.into_slice())
     }
 
     /// Lets peers connect to `address`, whose port may be 0, and returns where it listens.
@@ -98,7 +104,7 @@ impl Worker {
     }
 
     /// The next peer that has connected, or `None` after `timeout`. Peers are served whether this is
-    /// called or not.
+    /// called or not: the [options](WorkerOptions::secret) say who may be one.
     pub fn accept(&self, timeout: Option<Duration>) -> Result<Option<Peer>> {
         let mut engine = self.core().lock();
         engine.look_at_connections();
@@ -120,14 +126,15 @@ impl Worker {
         address: SocketAddr,
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Peer> {
-        let identity = self.core().lock().call(address, timeout.into())?;
+        let identity = self.core().lock().call(address, timeout.into(), Origin::BlockingCall)?;
         let peer = self.peer(identity);
         peer.wait_connected(None).map(|_| peer)
     }
 
-    /// Starts to connect. The peer can be used once [`Peer::wait_connected`] says so.
+    /// Starts to connect. The peer can be used once [`Peer::wait_connected`] or its [event](Self::next_event)
+    /// says so.
     pub fn start_connect(&self, address: SocketAddr) -> Result<Peer> {
-        let identity = self.core().lock().call(address, None)?;
+        let identity = self.core().lock().call(address, None, Origin::StartedCall)?;
         Ok(self.peer(identity))
     }
 

@@ -13,7 +13,7 @@ use ferroverbs::cm::ConnectionId;
 use ferroverbs::raw::{self, Element, MemoryTarget, Stopped};
 use ferroverbs::{
     CompletionQueue, MemoryRegion, Opcode, QueueLimits, QueuePair, QueuePairOptions, Refusal,
-    RemoteAddress, SendFlags, Transport,
+    RemoteAddress, SendFlags, Served, Transport,
 };
 
 use crate::protocol::{Identity, Packets};
@@ -124,7 +124,7 @@ impl Endpoint {
     ) -> Result<Self> {
         let (domain, packet_size) = (sink.domain(), limits.bounds.packet_size.into());
         let mut memory =
-            domain.allocate(2 * SLOTS * packet_size, Access::LOCAL_WRITE)?.into_slice();
+            domain.allocate(limits.bounds.packet_memory(), Access::LOCAL_WRITE)?.into_slice();
         let mut slots = || Vec::from_iter((0..SLOTS).map(|_| memory.split_to(packet_size)));
         // On an embedded device an inline send is only one more copy.
         let inline_bytes = if limits.is_embedded { 0 } else { 64 };
@@ -164,6 +164,10 @@ impl Endpoint {
         };
         (0..SLOTS).try_for_each(|slot| endpoint.post_receive(slot))?;
         Ok(endpoint)
+    }
+
+    pub(super) fn served(&self) -> Option<Served> {
+        self.queue_pair.served()
     }
 
     /// Whether a completion is this queue pair's, and not that of an earlier one in its place.

@@ -15,6 +15,7 @@ pub(crate) use one_sided::{OneSided, PostedWindow, Resources};
 pub(crate) use staging::Staging;
 
 use crate::protocol::{Identity, Kind, Protocol, Queue, Session};
+use crate::types::wire::Garbled;
 use crate::types::{Error, ErrorKind, Limits, RemoteRegion, RequestKey, Result};
 
 /// So many full packets are worth a system call of their own.
@@ -24,7 +25,7 @@ const MOST_HELD: usize = 8;
 pub(crate) enum Phase {
     /// The connection manager is at work.
     Connecting,
-    /// The caller sends an empty packet, as iWARP lets it alone speak first. The other side answers.
+    /// The caller gives its terms, as iWARP lets it alone speak first. The other side answers with its own.
     Greeting,
     Open,
     /// What the program was told is done must still reach the peer.
@@ -46,7 +47,7 @@ pub(crate) struct Connection {
     pub(crate) one_sided: OneSided,
     pub(crate) peer: Arc<Identity>,
     pub(crate) phase: Phase,
-    pub(crate) is_caller: bool,
+
     /// When to give up connecting or closing.
     pub(crate) deadline: Instant,
     pub(crate) next_greeting: Instant,
@@ -67,7 +68,7 @@ impl Connection {
         endpoint: Endpoint,
         id: ConnectionId,
         peer: Arc<Identity>,
-        is_caller: bool,
+
         deadline: Instant,
     ) -> Self {
         Self {
@@ -76,7 +77,7 @@ impl Connection {
             one_sided: OneSided::default(),
             peer,
             phase: Phase::Connecting,
-            is_caller,
+
             deadline,
             next_greeting: Instant::now(),
             pulse: Default::default(),
@@ -89,8 +90,25 @@ impl Connection {
     }
 
     pub(crate) fn end(self, resources: &mut Resources) {
+        self.count_served();
         drop(self.endpoint);
-        self.one_sided.give_back_buffers(&mut resources.staging);
+        self.one_sided.give_back_buffers(&mut resources.staging, self.peer.key);
+    }
+
+    /// Brings the counters up to what the device has seen of the peer's reads and writes.
+    pub(crate) fn count_served(&self) {
+        let (peer, Some(served)) = (&self.peer, self.endpoint.served()) else { return };
+        peer.add(|it| &it.bytes_read_by_peers, served.read - peer.meters.bytes_read_by_peers.get());
+        peer.add(
+            |it| &it.bytes_written_by_peers,
+            served.written - peer.meters.bytes_written_by_peers.get(),
+        );
+    }
+
+    /// Whether either side has closed it in good order.
+    pub(crate) fn is_orderly(&self, protocol: &mut Protocol) -> bool {
+        self.has_parted
+            || protocol.sessions.get(self.peer.key).is_some_and(|it| it.has_said_goodbye)
     }
 
     pub(crate) fn is_closing(&self) -> bool {
@@ -103,9 +121,8 @@ impl Connection {
     /// iWARP a send succeeds once it has left. So there, unless one side has closed in good order, any
     /// packet may be lost that the peer is not known to have read.
     pub(crate) fn doubtful_packets(&self, protocol: &mut Protocol) -> usize {
-        let has_left = protocol.sessions.get(self.peer.key).is_some_and(|it| it.has_said_goodbye);
         self.doubtful
-            .filter(|_| self.endpoint.is_embedded || self.has_parted || has_left)
+            .filter(|_| self.endpoint.is_embedded || self.is_orderly(protocol))
             .unwrap_or(usize::MAX)
     }
 
@@ -133,6 +150,10 @@ impl Connection {
                     .read_packet(&self.peer, packet)
                     .inspect_err(|_| self.is_garbled = true)?;
                 if self.phase == Phase::Greeting {
+                    let pulse = protocol.sessions.get(self.peer.key).and_then(|it| it.pulse);
+                    self.is_garbled = pulse.is_none();
+                    self.pulse.0 =
+                        RemoteRegion::readable_byte(pulse.ok_or(Garbled("it did not greet"))?);
                     self.phase = Phase::Open;
                     return Ok(Arrival::Greeting);
                 }
@@ -214,7 +235,9 @@ impl Connection {
         // Until they are due, receives are posted again only after a send, so as not to delay an answer.
         session.free_slots(self.endpoint.repost(session.slots_until_due())?);
         self.endpoint.reclaim(session.unread());
-        if !session.is_drained() && matches!(self.phase, Phase::Open | Phase::Closing) {
+        if !session.is_drained()
+            && matches!(self.phase, Phase::Greeting | Phase::Open | Phase::Closing)
+        {
             if session.first(Queue::Job).is_some() {
                 self.one_sided.issue(self.peer.key, &mut self.endpoint, protocol, resources)?;
             }
@@ -241,10 +264,8 @@ impl Connection {
             && protocol.requests.buffered_for(peer) == 0
             && !self.one_sided.is_reading_a_message(protocol);
         let Some(session) = protocol.sessions.get(peer) else { return Ok(()) };
-        match self.phase {
-            Phase::Greeting if session.owes_greeting => {}
-            Phase::Connecting | Phase::Greeting | Phase::SayingFarewell => return Ok(()),
-            Phase::Open | Phase::Closing => {}
+        if matches!(self.phase, Phase::Connecting | Phase::SayingFarewell) {
+            return Ok(());
         }
         let parts = may_part
             && !session.owes_done()
@@ -254,9 +275,7 @@ impl Connection {
         if parts || !self.endpoint.is_embedded {
             session.free_slots(self.endpoint.repost(1)?);
         }
-        if parts {
-            session.say_goodbye(&mut self.endpoint);
-        }
+        let parts = parts && session.say_goodbye(&mut self.endpoint);
         session.close_packets(&mut self.endpoint);
         if parts {
             self.endpoint.push_farewell(self.pulse.0.start);

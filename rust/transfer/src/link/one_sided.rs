@@ -198,8 +198,11 @@ impl OneSided {
     }
 
     /// Only once the queue pair is gone.
-    pub(crate) fn give_back_buffers(self, staging: &mut Staging) {
-        self.posted.into_iter().filter_map(|it| it.staging).for_each(|it| staging.give_back(it));
+    pub(crate) fn give_back_buffers(self, staging: &mut Staging, peer: PeerKey) {
+        self.posted
+            .into_iter()
+            .filter_map(|it| it.staging)
+            .for_each(|it| staging.give_back(it, peer));
     }
 
     /// Adds a put or get of the entry's whole buffer as one work request, if there is room for it.
@@ -276,7 +279,7 @@ impl OneSided {
                 Stage::Reading => entry.buffer.unstage(&done.window, staged_bytes(&mut staging)),
                 _ => Ok(()),
             };
-            resources.staging.give_back(staging);
+            resources.staging.give_back(staging, PeerKey::of(entry.peer.as_deref()));
             copied?;
         }
         protocol.note_moved(done.request, done.window.len());

@@ -1,5 +1,8 @@
 //! Registered buffers for bytes that cannot cross in place. The pool grows as far as it is used, and as
 //! the locked-memory limit allows. Past that, peers take turns.
+//!
+//! On an iWARP adapter a read shows the peer a key with which it can write the buffer, then or later. So
+//! there each buffer has a key of its own, and serves one peer for its whole life.
 #![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};
@@ -7,12 +10,12 @@ use std::time::{Duration, Instant};
 use ferroverbs::ProtectionDomain;
 
 use crate::protocol::{PeerKey, Protocol};
-use crate::types::{Access, Result, SMALL, Slice};
+use crate::types::{Access, Result, SHARE_OF_LIMIT, SMALL, Slice};
 
 const SMALL_PER_REGION: usize = 64;
 const MOST_IDLE_LARGE: usize = 16;
-/// Each size of buffer takes no more than one part in so many of the locked-memory limit.
-const SHARE_OF_LIMIT: u64 = 16;
+/// Of each size, where buffers belong to peers. Each costs a registration to replace.
+const MOST_IDLE_OWNED: usize = 256;
 /// How long a pool does without more, after it could not grow.
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -31,7 +34,8 @@ pub(crate) struct Staging {
 struct Pool {
     size: usize,
     per_region: usize,
-    idle: Vec<Slice>,
+    /// Each with the one peer that it may serve, or `ANY`. The latest to come back is the last.
+    idle: Vec<(Slice, PeerKey)>,
     lent: usize,
     most_lent: usize,
     failed: Option<Instant>,
@@ -45,8 +49,30 @@ impl Pool {
 
     fn grow(&mut self, domain: &ProtectionDomain, access: Access) -> Result<()> {
         let mut region = domain.allocate(self.size * self.per_region, access)?.into_slice();
-        self.idle.extend((0..self.per_region).map(|_| region.split_to(self.size)));
+        self.idle.extend((0..self.per_region).map(|_| (region.split_to(self.size), PeerKey::ANY)));
         Ok(())
+    }
+
+    /// Adds a buffer if it can, at need in place of another peer's. It is an error if it never will have one.
+    fn replenish(&mut self, domain: &ProtectionDomain, access: Access) -> Result<()> {
+        let has_room = self.lent + self.idle.len() < self.most_lent;
+        let mut grown = None;
+        if has_room && (self.lent == 0 || self.failed.is_none_or(|it| it.elapsed() > RETRY)) {
+            self.failed = grown.insert(self.grow(domain, access)).is_err().then(Instant::now);
+        }
+        if !matches!(grown, Some(Ok(()))) && !self.idle.is_empty() {
+            self.idle.remove(0);
+            grown = Some(self.grow(domain, access));
+        }
+        grown.filter(|_| self.lent == 0).unwrap_or(Ok(()))
+    }
+
+    #[inline]
+    fn take_idle(&mut self, peer: PeerKey) -> Option<Slice> {
+        let place =
+            self.idle.iter().rposition(|(_, owner)| [PeerKey::ANY, peer].contains(owner))?;
+        self.lent += 1;
+        Some(self.idle.remove(place).0)
     }
 }
 
@@ -54,8 +80,8 @@ impl Staging {
     /// With `access`, the device can read into a buffer.
     pub(crate) fn new(domain: &ProtectionDomain, access: Access, large_size: usize) -> Self {
         let limit = domain.context().locked_memory_limit();
-        let (small, large) =
-            (Pool::new(SMALL, SMALL_PER_REGION, limit), Pool::new(large_size, 1, limit));
+        let per_region = if access.contains(Access::REMOTE_WRITE) { 1 } else { SMALL_PER_REGION };
+        let (small, large) = (Pool::new(SMALL, per_region, limit), Pool::new(large_size, 1, limit));
         Self {
             domain: domain.clone(),
             access,
@@ -82,26 +108,28 @@ impl Staging {
         if held as usize >= pool.most_lent.div_ceil(2) {
             return Ok(None);
         }
-        let may_grow = || pool.lent == 0 || pool.failed.is_none_or(|it| it.elapsed() > RETRY);
-        if pool.idle.is_empty() && pool.lent < pool.most_lent && may_grow() {
-            let grown = pool.grow(&self.domain, self.access);
-            pool.failed = grown.is_err().then(Instant::now);
-            grown.or_else(|cause| if pool.lent > 0 { Ok(()) } else { Err(cause) })?;
+        let mut buffer = pool.take_idle(peer);
+        if buffer.is_none() {
+            pool.replenish(&self.domain, self.access)?;
+            buffer = pool.take_idle(peer);
         }
-        let buffer = pool.idle.pop();
-        pool.lent += usize::from(buffer.is_some());
         if buffer.is_none() && !self.waiting.contains(&peer) {
             self.waiting.push(peer);
         }
         Ok(buffer)
     }
 
-    pub(crate) fn give_back(&mut self, buffer: Slice) {
+    pub(crate) fn give_back(&mut self, buffer: Slice, peer: PeerKey) {
         let pool = if buffer.len() > SMALL { &mut self.large } else { &mut self.small };
         pool.lent -= 1;
         self.is_wake_due = !self.waiting.is_empty();
-        if buffer.len() == SMALL || pool.idle.len() < MOST_IDLE_LARGE {
-            pool.idle.push(buffer);
+        if self.access.contains(Access::REMOTE_WRITE) {
+            if pool.idle.len() == MOST_IDLE_OWNED {
+                pool.idle.remove(0);
+            }
+            pool.idle.push((buffer, peer));
+        } else if buffer.len() == SMALL || pool.idle.len() < MOST_IDLE_LARGE {
+            pool.idle.push((buffer, PeerKey::ANY));
         }
     }
 
@@ -119,6 +147,6 @@ impl Staging {
 /// The bytes of a staging buffer that no work request is using.
 pub(crate) fn staged_bytes(buffer: &mut Slice) -> &mut [u8] {
     // SAFETY: the slice owns the range, which is writable. An iWARP adapter needs it open to remote
-    // writes, by which a peer could garble the bytes, but those are only copied and never interpreted.
+    // writes, by which its one peer could garble the bytes, but those are only copied and never interpreted.
     unsafe { std::slice::from_raw_parts_mut(buffer.remote().address as *mut u8, buffer.len()) }
 }

@@ -4,7 +4,7 @@
 //! envelope, a payload that nobody asked for needs budget, and a remote id needs a notice. Those come
 //! back once the program has taken them. Other frames need only the slot, so they never wait for it.
 
-use crate::types::wire::{EAGER, Garbled, Grant, Hello, NOTICES, SLOTS};
+use crate::types::wire::{EAGER, Garbled, Grant, NOTICES, SLOTS, envelopes};
 
 /// One kind of credit.
 pub(super) struct Account {
@@ -83,22 +83,35 @@ pub(super) struct Credits {
     pub(super) notices: Account,
     pub(super) envelopes: Account,
     pub(super) budget: Account,
+    /// Whether the slots that are kept back may be spent.
+    pub(super) is_parting: bool,
 }
 
 impl Credits {
-    pub(super) fn new(own_budget: u32, their_budget: u32) -> Self {
+    /// Until the peer has given its terms, no message can be sent.
+    pub(super) fn new(own_budget: u32) -> Self {
         Self {
             slots: Account::new(SLOTS as u32, SLOTS as u32),
             notices: Account::new(NOTICES, NOTICES),
-            envelopes: Account::new(Hello::envelopes(their_budget), Hello::envelopes(own_budget)),
-            budget: Account::new(their_budget, own_budget),
+            envelopes: Account::new(0, envelopes(own_budget)),
+            budget: Account::new(0, own_budget),
+            is_parting: false,
         }
     }
 
-    /// The last slot is kept for a packet that returns some, so both sides can never be without.
+    pub(super) fn grant(&mut self, their_budget: u32) {
+        for (account, granted) in
+            [(&mut self.envelopes, envelopes(their_budget)), (&mut self.budget, their_budget)]
+        {
+            (account.spendable, account.granted) = (granted, granted);
+        }
+    }
+
+    /// One slot is kept for the goodbye, so that a close never looks like a loss. Another is kept for a
+    /// packet that returns some, so both sides can never be without.
     #[inline]
     pub(super) fn has_slot(&self) -> bool {
-        self.slots.spendable > u32::from(self.slots.owed == 0)
+        self.slots.spendable > if self.is_parting { 0 } else { 1 + u32::from(self.slots.owed == 0) }
     }
 
     /// Spends a slot on a packet, and returns what that packet gives back.

@@ -83,6 +83,7 @@ impl Protocol {
         self.unhold(key, Holder::Nobody);
         let mut message = self.messages.remove(key).expect("it was just found");
         self.fetches.forget(&mut message);
+        message.weigh(false);
         match self.sessions.list(message.peer.key) {
             Some(session) => {
                 session.credits.envelopes.free(1);
@@ -114,7 +115,7 @@ impl Protocol {
         }
         match message.holder {
             Holder::Matcher => self.changed.push(key),
-            Holder::Claim => self.requests.news.push(News::All(Topic::Claim(key.number()))),
+            Holder::Claim => self.requests.settle_claim(key),
             Holder::Receive(receive) => {
                 let bytes = std::mem::take(&mut message.bytes);
                 self.place(receive, key, &bytes);
@@ -164,7 +165,8 @@ impl Protocol {
         if !self.fetch_claimed(claim)? {
             return Ok(None);
         }
-        let bytes = self.retire(claim, PeerReport::Received).bytes;
+        let Message { peer, len, bytes, .. } = self.retire(claim, PeerReport::Received);
+        peer.count_received(len);
         self.settle();
         Ok(Some(bytes))
     }

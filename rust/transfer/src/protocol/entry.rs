@@ -66,6 +66,8 @@ pub(crate) struct Entry {
     pub(super) queue: Option<Queue>,
     /// Whether it is among those that end with their peer's connection.
     pub(super) is_tied: bool,
+    /// Whether it is the worker's own check of a peer's life, which counts for nothing.
+    pub(crate) is_pulse: bool,
     pub(crate) is_matched: bool,
     /// Whether the program has tried to cancel it.
     pub(super) is_unwanted: bool,
@@ -116,6 +118,7 @@ impl Entry {
             report: None,
             queue: None,
             is_tied: false,
+            is_pulse: false,
             is_matched: false,
             is_unwanted: false,
             is_finished: false,
@@ -145,6 +148,38 @@ impl Entry {
     #[inline]
     pub(crate) fn is_synchronous(&self) -> bool {
         self.flags.contains(RequestFlags::SYNCHRONOUS)
+    }
+
+    /// What it adds to its peer's queued bytes, if it counts among the queued requests.
+    #[inline]
+    pub(super) fn queued_bytes(&self) -> Option<u64> {
+        match self.kind {
+            Kind::Send => Some(self.size),
+            Kind::Put | Kind::Get if !self.is_pulse => Some(0),
+            _ => None,
+        }
+    }
+
+    /// Counts its end.
+    #[inline]
+    pub(super) fn count(&self) {
+        let Some(peer) = self.peer.as_deref().filter(|_| !self.is_pulse) else { return };
+        match (self.kind, &self.error) {
+            (Kind::Send, None) => peer.count_sent(self.size),
+            (Kind::Receive(OnMatch::Fill), None) => peer.count_received(self.size),
+            (Kind::Put, None) => peer.add(|it| &it.bytes_put, self.size),
+            (Kind::Get, None) => peer.add(|it| &it.bytes_got, self.size),
+            (Kind::Fetch, _) | (_, None) => {}
+            (_, Some(cause)) => {
+                peer.add(|it| &it.failed_requests, (cause.kind() != ErrorKind::Cancelled).into())
+            }
+        }
+    }
+
+    /// Whether its end is news for an event loop. A loop's own look at the messages is not.
+    #[inline]
+    pub(super) fn is_news(&self) -> bool {
+        self.kind == Kind::Receive(OnMatch::Fill) || self.queued_bytes().is_some()
     }
 
     /// The failure in its outcome. A buffered send's outcome was settled when it was copied.

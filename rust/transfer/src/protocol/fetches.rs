@@ -151,6 +151,7 @@ impl Protocol {
             session.control.push_back(Frame::Pull { cookie: message.cookie });
             message.body = Body::Coming;
         }
+        message.weigh(true);
         self.fetches.begin(message);
     }
 

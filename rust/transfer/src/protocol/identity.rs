@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::types::{Error, ErrorKind};
+use crate::types::{Error, ErrorKind, Meter, Meters};
 
 /// A number that no other peer of the worker has, above the index that a later one may get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,25 +42,104 @@ impl PeerKey {
     }
 }
 
+/// How a connection came about.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// The peer has called, with this introduction.
+    Client(Vec<u8>),
+    /// This side has, and throws if that fails.
+    BlockingCall,
+    /// This side has, and the program has the peer meanwhile.
+    StartedCall,
+}
+
+/// Its flags and meters change only under the worker's lock.
 #[derive(Debug)]
 pub(crate) struct Identity {
     pub(crate) key: PeerKey,
     pub(crate) address: SocketAddr,
+    pub(crate) origin: Origin,
     pub(crate) opened: OnceLock<()>,
     pub(crate) ended: OnceLock<Error>,
     /// What was lost with the connection, until the program has been told.
     pub(crate) loss: Mutex<Tally>,
+    pub(crate) meters: Meters,
+    /// The worker's.
+    pub(super) totals: Arc<Meters>,
+    pub(crate) is_closing: AtomicBool,
+    pub(super) is_full: AtomicBool,
+    pub(super) has_writable_event: AtomicBool,
+    /// Whether the program has taken one of its events, and so must get the last.
+    pub(super) is_announced: AtomicBool,
 }
 
 impl Identity {
-    pub(crate) fn new(key: PeerKey, address: SocketAddr) -> Self {
+    pub(crate) fn new(
+        key: PeerKey,
+        address: SocketAddr,
+        origin: Origin,
+        totals: &Arc<Meters>,
+    ) -> Self {
         Self {
             key,
             address,
+            origin,
             opened: OnceLock::new(),
             ended: OnceLock::new(),
             loss: Mutex::default(),
+            meters: Meters::default(),
+            totals: Arc::clone(totals),
+            is_closing: false.into(),
+            is_full: false.into(),
+            has_writable_event: false.into(),
+            is_announced: false.into(),
         }
+    }
+
+    pub(crate) fn is_client(&self) -> bool {
+        matches!(self.origin, Origin::Client(_))
+    }
+
+    pub(crate) fn introduction(&self) -> &[u8] {
+        if let Origin::Client(introduction) = &self.origin { introduction } else { &[] }
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.opened.get().is_some() && self.ended.get().is_none()
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        self.is_connected() && !self.is_closing.load(Relaxed) && !self.is_full.load(Relaxed)
+    }
+
+    /// Counts for the peer and for its worker.
+    #[inline]
+    pub(crate) fn add(&self, meter: impl Fn(&Meters) -> &Meter, amount: u64) {
+        meter(&self.meters).add(amount);
+        meter(&self.totals).add(amount);
+    }
+
+    #[inline]
+    pub(crate) fn subtract(&self, meter: impl Fn(&Meters) -> &Meter, amount: u64) {
+        self.add(meter, amount.wrapping_neg());
+    }
+
+    #[inline]
+    pub(crate) fn count_sent(&self, bytes: u64) {
+        self.add(|it| &it.messages_sent, 1);
+        self.add(|it| &it.bytes_sent, bytes);
+    }
+
+    #[inline]
+    pub(super) fn count_received(&self, bytes: u64) {
+        self.add(|it| &it.messages_received, 1);
+        self.add(|it| &it.bytes_received, bytes);
+    }
+
+    pub(crate) fn closed_by_peer(&self) -> Error {
+        let detail =
+            format_args!("the connection to {} has ended: the peer has closed it", self.address);
+        Error::new(ErrorKind::Connection, "transfer", detail)
     }
 
     pub(crate) fn closed(&self) -> Error {

@@ -6,7 +6,7 @@ use super::delivery::admit;
 use super::matcher::Pattern;
 use super::message::{Body, Fetch, Holder, Message};
 use super::session::Session;
-use super::{Arrived, Identity, Kind, MessageKey, News, OnMatch, Protocol, Topic};
+use super::{Arrived, Identity, Kind, MessageKey, OnMatch, Protocol};
 use crate::types::wire::{self, EAGER, Frame, Garbled, Payload};
 use crate::types::{Error, ErrorKind, Id, NoticeKind, PeerReport, Result};
 
@@ -56,19 +56,25 @@ impl Protocol {
     ) -> Result<(), Garbled> {
         let (len, credits) = (bytes.len() as u64, &mut self.session(peer).credits);
         credits.envelopes.charge(1).and_then(|()| credits.budget.charge(len))?;
-        let receive = self.matcher.receive_for(Pattern { peer: peer.key, tag }, None, |_| true);
+        let label = Pattern { peer: peer.key, tag };
+        let is_discarded = self.is_discarded(label);
+        let receive = self.matcher.receive_for(label, None, |_| !is_discarded);
         let fills =
             |it: &_| cookie == 0 && self.requests.table[*it].kind == Kind::Receive(OnMatch::Fill);
         let Some(receive) = receive.filter(fills) else {
             let (bytes, waits) = (bytes.to_vec(), cookie != 0);
-            let message = Message::new(peer, tag, len, cookie, Body::Whole);
-            self.hold(Message {
+            let mut message = Message::new(peer, tag, len, cookie, Body::Whole);
+            message.weigh(true);
+            let key = self.hold(Message {
                 bytes,
                 charged: len,
                 is_synchronous: waits,
                 owes_done: waits,
                 ..message
             });
+            if is_discarded {
+                self.drop_discarded(key);
+            }
             return Ok(());
         };
         self.matcher.withdraw(receive);
@@ -115,6 +121,9 @@ impl Protocol {
                 let owes_done = is_synchronous || source.is_some();
                 let key = self.hold(Message { is_synchronous, owes_done, ..message });
                 self.session(peer).offers.insert(cookie, key);
+                if self.is_discarded(Pattern { peer: peer.key, tag }) {
+                    self.drop_discarded(key);
+                }
                 if payload == Payload::Follows {
                     return self.hear(peer, Frame::Push { cookie, len }, &[]);
                 }
@@ -131,6 +140,7 @@ impl Protocol {
                     return Err(UNASKED);
                 }
                 (message.body, message.charged) = (Body::Coming, len);
+                message.weigh(!matches!(message.holder, Holder::Receive(_)));
                 self.changed.push(key);
             }
             Frame::Piece { cookie } => {
@@ -143,6 +153,7 @@ impl Protocol {
                     self.hear_revoke(key)?;
                 }
             }
+            Frame::Greeting(terms) => session.hear_greeting(terms),
             Frame::Goodbye => session.has_said_goodbye = true,
             Frame::Pull { cookie } => session.hear_pull(cookie, &mut self.requests)?,
             Frame::Done { cookie, report } => {
@@ -194,7 +205,8 @@ impl Protocol {
             self.fetches.forget(message);
             self.sessions.get(message.peer.key).map(|it| it.offers.remove(&message.cookie));
             (message.body, message.bytes) = (Body::Lost(cause), Vec::new());
-            return self.requests.news.push(News::All(Topic::Claim(key.number())));
+            message.weigh(false);
+            return self.requests.settle_claim(key);
         }
         let holder = message.holder;
         self.retire(key, PeerReport::TooLong);

@@ -22,6 +22,11 @@ impl Pattern {
         usize::from(self.peer == PeerKey::ANY) | usize::from(self.tag == ANY_TAG) << 1
     }
 
+    #[inline]
+    pub(super) fn for_any_peer(self) -> Self {
+        Self { peer: PeerKey::ANY, ..self }
+    }
+
     /// The pattern with these wildcards that a message fits.
     #[inline]
     fn widened(self, wildcards: usize) -> Self {
@@ -41,6 +46,9 @@ pub(super) enum Stage {
     /// It was too long for a blocking receive.
     Reported,
 }
+
+pub(super) const STAGES: [Stage; 4] =
+    [Stage::Whole, Stage::Offered, Stage::Coming, Stage::Reported];
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -161,6 +169,21 @@ impl Matcher {
 
     pub(super) fn messages_of(&self, peer: PeerKey) -> Vec<MessageKey> {
         self.by_peer.iter(peer).collect()
+    }
+
+    /// All that are held with a tag, which is no wildcard.
+    pub(super) fn messages_for(&self, pattern: Pattern) -> Vec<MessageKey> {
+        if pattern.peer != PeerKey::ANY {
+            return self.by_tag.iter(pattern).collect();
+        }
+        let heads = STAGES.into_iter().flat_map(|stage| self.heads(stage, pattern.tag));
+        heads
+            .flat_map(|head| self.by_tag.iter(self.message_places[index_of(head)].pattern))
+            .collect()
+    }
+
+    pub(super) fn has_receive(&self, pattern: Pattern) -> bool {
+        self.receives.first(pattern).is_some()
     }
 
     /// Takes a message that has just arrived. `rank` it unless it leaves at once.

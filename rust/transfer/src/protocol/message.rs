@@ -53,6 +53,8 @@ pub(crate) struct Message {
     pub(super) filled: u64,
     /// How much of its sender's budget it takes.
     pub(super) charged: u64,
+    /// How much it counts among its sender's unexpected bytes.
+    pub(super) weight: u64,
     pub(super) fetch: Fetch,
     /// How much it counts among what departed peers have left.
     pub(super) left: u64,
@@ -80,6 +82,7 @@ impl Message {
             bytes: Vec::new(),
             filled: 0,
             charged: 0,
+            weight: 0,
             fetch: Fetch::None,
             left: 0,
             is_synchronous: false,
@@ -93,6 +96,16 @@ impl Message {
     #[inline]
     pub(super) fn is_whole(&self) -> bool {
         matches!(self.body, Body::Whole)
+    }
+
+    /// Notes whether the worker's own memory holds its payload, or is about to.
+    #[inline]
+    pub(super) fn weigh(&mut self, is_here: bool) {
+        let weight = if is_here { self.len } else { 0 };
+        self.peer.add(
+            |it| &it.unexpected_bytes,
+            weight.wrapping_sub(std::mem::replace(&mut self.weight, weight)),
+        );
     }
 
     #[cold]

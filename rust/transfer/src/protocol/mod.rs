@@ -3,9 +3,12 @@
 //! Nothing here does I/O or reads a clock, so that `simulation` can run two of them against each other.
 //! A read or write waits in its session's [`Queue::Job`], for whoever has a device.
 
+mod backlog;
 mod credits;
 mod delivery;
+mod discards;
 mod entry;
+mod events;
 mod fetches;
 mod identity;
 mod inbox;
@@ -22,11 +25,12 @@ mod topic;
 
 use std::sync::Arc;
 
+use discards::Discards;
 pub use entry::OnMatch;
 pub(crate) use entry::{Entry, Kind, Owner};
 use fetches::Fetches;
 pub use identity::PeerKey;
-pub(crate) use identity::{Identity, Tally};
+pub(crate) use identity::{Identity, Origin, Tally};
 use matcher::Matcher;
 use message::Message;
 pub(crate) use message::MessageKey;
@@ -37,8 +41,9 @@ use slotmap::SlotMap;
 pub(crate) use topic::News;
 pub use topic::Topic;
 
-use crate::types::wire::Hello;
-use crate::types::{Bounds, Error, ErrorKind, PeerReport, RequestKey, RequestState, Result};
+use crate::types::{
+    Bounds, Error, ErrorKind, Meters, PeerReport, RequestKey, RequestState, Result,
+};
 
 /// About what it costs to keep a departed peer's message or id, beyond its bytes.
 const LEFTOVER_COST: u64 = 256;
@@ -51,7 +56,9 @@ pub(crate) struct Protocol {
     /// How many bytes departed peers have left for the program.
     pub(crate) leftovers: u64,
     pub(crate) bounds: Bounds,
+    pub(crate) totals: Arc<Meters>,
     matcher: Matcher,
+    discards: Discards,
     messages: SlotMap<MessageKey, Message>,
     /// Held messages that may now match.
     changed: Vec<MessageKey>,
@@ -59,23 +66,24 @@ pub(crate) struct Protocol {
 }
 
 impl Protocol {
-    pub(crate) fn new(bounds: Bounds) -> Self {
+    pub(crate) fn new(bounds: Bounds, max_peers: usize) -> Self {
         Self {
-            requests: Requests::default(),
+            requests: Requests::new(bounds.queued, max_peers),
             sessions: Sessions::default(),
             closed: None,
             leftovers: 0,
             bounds,
+            totals: Arc::default(),
             matcher: Matcher::default(),
+            discards: Discards::default(),
             messages: SlotMap::with_key(),
             changed: Vec::new(),
             fetches: Fetches::new(bounds.fetched),
         }
     }
 
-    pub(crate) fn open(&mut self, peer: &Arc<Identity>, hello: &Hello) {
-        let Bounds { budget, packet_size, .. } = self.bounds;
-        self.sessions.insert(Session::new(Arc::clone(peer), budget, packet_size, hello));
+    pub(crate) fn open(&mut self, peer: &Arc<Identity>) {
+        self.sessions.insert(Session::new(Arc::clone(peer), &self.bounds));
     }
 
     /// Whether more can still come from this peer, or from any.

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::matcher::{Pattern, Stage};
+use super::matcher::{Pattern, STAGES, Stage};
 use super::message::{Body, Holder};
 use super::{Entry, Kind, MessageKey, News, OnMatch, PeerKey, Protocol, Topic};
 use crate::types::{Error, ErrorKind, RequestKey, RequestState, Result};
@@ -25,8 +25,9 @@ impl Protocol {
     #[inline]
     pub(crate) fn receive(&mut self, receive: RequestKey) -> Result<()> {
         let entry = &self.requests.table[receive];
-        self.matcher
-            .enrol(receive, Pattern { peer: PeerKey::of(entry.peer.as_deref()), tag: entry.tag });
+        let pattern = Pattern { peer: PeerKey::of(entry.peer.as_deref()), tag: entry.tag };
+        self.discards.lift(pattern);
+        self.matcher.enrol(receive, pattern);
         self.seek(receive)
     }
 
@@ -55,9 +56,9 @@ impl Protocol {
     /// The oldest message that a receive from any peer can take now. It asks for those that it cannot.
     fn best_head(&mut self, receive: RequestKey, tag: u64) -> Option<MessageKey> {
         let on_match = wish_of(&self.requests.table[receive]);
-        let stages = [Stage::Whole, Stage::Offered, Stage::Coming, Stage::Reported];
+
         let usable =
-            stages[..if on_match == OnMatch::Whole { 3 } else { 4 }].iter().filter_map(|stage| {
+            STAGES[..if on_match == OnMatch::Whole { 3 } else { 4 }].iter().filter_map(|stage| {
                 self.matcher.heads(*stage, tag).find(|message| self.can_take(receive, *message))
             });
         let best = usable.min_by_key(|message| self.matcher.arrival(*message));
@@ -130,6 +131,7 @@ impl Protocol {
                 }
                 waiting => {
                     self.matcher.rank(key, stage);
+                    self.requests.stir();
                     return waiting.into_iter().for_each(|_| self.want(key));
                 }
             }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slotmap::SlotMap;
 
+use super::events::Events;
 use super::notices::Notices;
-use super::{Arrived, Entry, Kind, News, Owner, PeerKey, Topic};
+use super::{Arrived, Entry, Identity, Kind, MessageKey, News, Owner, PeerKey, Topic};
 use crate::types::list::{List, Neighbours};
 use crate::types::space::Space;
-use crate::types::{Error, NoticeKind, RequestKey, RequestState, Result};
+use crate::types::{Backlog, Error, NoticeKind, PeerEventKind, RequestKey, RequestState, Result};
 
 #[derive(Default)]
 struct Group {
@@ -26,6 +27,10 @@ pub(crate) struct Requests {
     pub(crate) space: Option<Space>,
     /// What has happened since the waiting threads were last told.
     pub(crate) news: Vec<News>,
+    /// Whether there may be something new for the program since its last wait for progress.
+    pub(crate) is_stirred: bool,
+    pub(crate) events: Events,
+    pub(crate) most_queued: Backlog,
     pub(super) notices: Notices,
     /// For the sessions' queues.
     pub(super) queued: Neighbours<RequestKey>,
@@ -36,6 +41,30 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
+    pub(super) fn new(most_queued: Backlog, max_peers: usize) -> Self {
+        Self { most_queued, events: Events::new(max_peers), ..Self::default() }
+    }
+
+    /// Ends a wait for progress, or the next.
+    #[inline]
+    pub(crate) fn stir(&mut self) {
+        if !std::mem::replace(&mut self.is_stirred, true) {
+            self.news.push(News::All(Topic::Progress));
+        }
+    }
+
+    /// A claimed message is whole, or never will be.
+    pub(super) fn settle_claim(&mut self, claim: MessageKey) {
+        self.news.push(News::All(Topic::Claim(claim.number())));
+        self.stir();
+    }
+
+    pub(crate) fn tell(&mut self, kind: PeerEventKind, peer: &Arc<Identity>) {
+        self.events.push(kind, peer);
+        self.news.push(News::One(Topic::Event));
+        self.stir();
+    }
+
     /// Has an open request end with its peer's connection.
     #[inline]
     pub(super) fn tie(&mut self, request: RequestKey) {
@@ -47,6 +76,7 @@ impl Requests {
             }
             self.ties.push(&mut self.tied[index].0, request);
             self.tied[index].1 += u32::from(entry.space_offset().is_some());
+            entry.queued_bytes().inspect(|bytes| self.most_queued.note_queued(peer, *bytes));
             entry.is_tied = true;
         }
     }
@@ -58,6 +88,10 @@ impl Requests {
             let (list, buffered) = &mut self.tied[peer.key.index()];
             self.ties.remove(list, request);
             *buffered -= u32::from(entry.space_offset().is_some());
+            if entry.queued_bytes().is_some_and(|bytes| self.most_queued.note_left(peer, bytes)) {
+                let peer = Arc::clone(peer);
+                self.tell(PeerEventKind::Writable, &peer);
+            }
         }
     }
 
@@ -94,6 +128,7 @@ impl Requests {
             }
         }
         entry.error = error;
+        entry.count();
         if !entry.is_finished {
             self.finish(request);
         } else if entry.owner == Owner::Nobody {
@@ -107,6 +142,10 @@ impl Requests {
         let entry = &mut self.table[request];
         entry.is_finished = true;
         self.news.push(News::All(Topic::Request(request.number())));
+        if entry.is_news() {
+            self.stir();
+        }
+        let entry = &self.table[request];
         let local_id = entry.extra.as_ref().and_then(|extra| extra.local_id.as_ref());
         if let (Some(&id), Some(peer)) = (local_id, &entry.peer) {
             let kind =
@@ -125,6 +164,7 @@ impl Requests {
     pub(super) fn announce(&mut self, notice: Arrived) {
         self.news.extend([notice.peer.key, PeerKey::ANY].map(|it| News::One(Topic::Notice(it))));
         self.notices.push(notice);
+        self.stir();
     }
 
     /// Gives a request to another owner than its handle.

@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use ferroverbs::RemoteAddress;
 use foldhash::HashMap;
 use zerocopy::IntoBytes;
 
 use super::credits::Credits;
 use super::{Identity, MessageKey, PeerKey, Requests, Tally};
 use crate::types::list::List;
-use crate::types::wire::{Frame, Garbled, Grant, Hello};
-use crate::types::{RequestKey, Result};
+use crate::types::wire::{Frame, Garbled, Grant, Terms};
+use crate::types::{Bounds, RequestKey, Result};
 
 /// Where a session's packets go.
 pub(crate) trait Packets {
@@ -39,8 +40,8 @@ pub(crate) enum Queue {
 
 pub(crate) struct Session {
     pub(crate) peer: Arc<Identity>,
-    /// A packet must go even if it is empty.
-    pub(crate) owes_greeting: bool,
+    /// The peer's byte that shows its life, once it has greeted.
+    pub(crate) pulse: Option<RemoteAddress>,
     pub(crate) has_said_goodbye: bool,
     pub(super) credits: Credits,
     pub(super) control: VecDeque<Frame>,
@@ -62,17 +63,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(
-        peer: Arc<Identity>,
-        own_budget: u32,
-        own_packets: u16,
-        hello: &Hello,
-    ) -> Self {
+    pub(super) fn new(peer: Arc<Identity>, bounds: &Bounds) -> Self {
         Self {
             peer,
-            owes_greeting: false,
+            pulse: None,
             has_said_goodbye: false,
-            credits: Credits::new(own_budget, hello.budget),
+            credits: Credits::new(bounds.budget),
             control: VecDeque::new(),
             offers: HashMap::default(),
             packed: Vec::new(),
@@ -80,10 +76,25 @@ impl Session {
             is_listed: false,
             has_warned: false,
             queues: Default::default(),
-            packet_size: own_packets.min(hello.packet_size).into(),
+            packet_size: bounds.packet_size.into(),
             filled: 0,
             unread: VecDeque::new(),
             unposted: 0,
+        }
+    }
+
+    /// Has this side's terms leave, unless they still wait to.
+    pub(crate) fn greet(&mut self, terms: Terms) {
+        if !self.control.contains(&Frame::Greeting(terms)) {
+            self.control.push_front(Frame::Greeting(terms));
+        }
+    }
+
+    pub(super) fn hear_greeting(&mut self, terms: Terms) {
+        if self.pulse.is_none() {
+            self.pulse = Some(terms.pulse);
+            self.packet_size = self.packet_size.min(terms.packet_size.into());
+            self.credits.grant(terms.budget);
         }
     }
 
@@ -113,9 +124,12 @@ impl Session {
         self.control.iter().any(|frame| matches!(frame, Frame::Done { .. }))
     }
 
-    /// Adds that frame, if a packet can take it.
-    pub(crate) fn say_goodbye(&mut self, packets: &mut impl Packets) {
-        self.put_bare(packets, Frame::Goodbye);
+    /// Adds that frame once, and returns false if no packet can take it yet.
+    pub(crate) fn say_goodbye(&mut self, packets: &mut impl Packets) -> bool {
+        if !std::mem::replace(&mut self.credits.is_parting, true) {
+            self.credits.is_parting = self.put_bare(packets, Frame::Goodbye);
+        }
+        self.credits.is_parting
     }
 
     /// Whether no request or frame waits.
@@ -127,7 +141,7 @@ impl Session {
     /// Whether a packet has been begun that is not posted, or one should go for its credits alone.
     #[inline]
     pub(crate) fn has_packets(&self) -> bool {
-        self.filled > 0 || self.unposted > 0 || self.owes_greeting || self.credits.is_due()
+        self.filled > 0 || self.unposted > 0 || self.credits.is_due()
     }
 
     /// How many packets are complete, and not posted.
@@ -182,8 +196,7 @@ impl Session {
     /// Completes the packet that is being filled, or an empty one if that is due.
     #[inline]
     pub(crate) fn close_packets(&mut self, packets: &mut impl Packets) {
-        while (self.filled > 0 || self.owes_greeting || self.credits.is_due()) && self.seal(packets)
-        {
+        while (self.filled > 0 || self.credits.is_due()) && self.seal(packets) {
             if !self.control.is_empty() {
                 break;
             }
@@ -198,7 +211,7 @@ impl Session {
         bytes[..size_of::<Grant>()].copy_from_slice(grant.as_bytes());
         packets.seal(std::mem::take(&mut self.filled).max(size_of::<Grant>()));
         self.unread.push_back(std::mem::take(&mut self.tally));
-        (self.unposted, self.owes_greeting) = (self.unposted + 1, false);
+        self.unposted += 1;
         true
     }
 

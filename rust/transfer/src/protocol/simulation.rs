@@ -8,8 +8,8 @@ use fastrand::Rng;
 use ferroverbs::RemoteAddress;
 
 use super::*;
-use crate::types::wire::{EAGER, LEAST_BUDGET};
-use crate::types::{ANY_TAG, RemoteRegion, RequestFlags};
+use crate::types::wire::{EAGER, LEAST_BUDGET, Terms};
+use crate::types::{ANY_TAG, Backlog, RequestFlags};
 
 const PACKET: u16 = 2000;
 const LONGEST: usize = 80_000;
@@ -64,10 +64,15 @@ struct Side {
 
 impl Side {
     fn new(budget: u32, their_budget: u32) -> Self {
-        let peer = Arc::new(Identity::new(PeerKey::new(1, 0), ([127, 0, 0, 1], 1).into()));
-        let mut protocol = Protocol::new(Bounds { budget, packet_size: PACKET, fetched: 100_000 });
-        let pulse = RemoteRegion::default();
-        protocol.open(&peer, &Hello { budget: their_budget, packet_size: PACKET, pulse });
+        let queued = Backlog { requests: 8, bytes: 100_000 };
+        let mut protocol =
+            Protocol::new(Bounds { budget, packet_size: PACKET, fetched: 100_000, queued }, 1);
+        let (key, address) = (PeerKey::new(1, 0), ([127, 0, 0, 1], 1).into());
+        let peer = Arc::new(Identity::new(key, address, Origin::BlockingCall, &protocol.totals));
+        protocol.open(&peer);
+        let terms =
+            Terms { budget: their_budget, packet_size: PACKET, pulse: RemoteAddress::default() };
+        protocol.sessions.get(key).unwrap().hear_greeting(terms);
         let (wire, sent, receives, claims, received) = Default::default();
         Self { protocol, peer, wire, sent, receives, claims, turns: 0, received }
     }
@@ -275,6 +280,9 @@ fn play(seed: u64) -> [usize; 3] {
         side.cancel_receives();
         let Protocol { requests, messages, leftovers, .. } = &side.protocol;
         assert_eq!((requests.table.len(), messages.len(), *leftovers), (0, 0, 0));
+        let it = side.protocol.totals.read();
+        assert_eq!((it.queued_requests, it.queued_bytes, it.unexpected_bytes), (0, 0, 0));
+        assert_eq!(it.messages_received, side.received.len() as u64);
     }
     let lost = [a.account(&b, !revokes && !is_cut), b.account(&a, !revokes && !is_cut)];
     assert_eq!(lost, told, "a close tells of each message that was done and lost");

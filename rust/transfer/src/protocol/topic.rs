@@ -15,6 +15,10 @@ pub enum Topic {
     Notice(PeerKey),
     /// A peer waits to be accepted.
     Newcomer,
+    /// A peer's event waits to be taken.
+    Event,
+    /// There may be something new for the program.
+    Progress,
     /// The peer's connection has been made.
     Connected(PeerKey),
     /// The peer's connection has ended.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use ferroverbs::{Capabilities, MemoryRegion, ProtectionDomain, raw};
 
+use super::parts::Parts;
 use super::{Access, Result, Slice, Window, invalid};
 
 /// Memory that is reached only by copying, such as an array that a collector may move.
@@ -35,12 +36,20 @@ enum Owner {
     Registered(Slice),
     Raw { is_mapped_file: bool, region: Option<Arc<dyn AsRef<MemoryRegion> + Send + Sync>> },
     External(Box<dyn ExternalMemory>),
+    Gathered(Box<Parts>),
 }
 
 impl Buffer {
     /// Memory that is reached through its own methods. They run with the worker locked.
     pub fn external(memory: impl ExternalMemory + 'static) -> Self {
         Self { address: 0, len: memory.size(), owner: Owner::External(Box::new(memory)) }
+    }
+
+    /// Several buffers as one, in this order: a send or put gathers them, and a receive or get fills them in
+    /// turn. They are copied to and from the worker's own memory, and never used in place.
+    pub fn gather(parts: impl IntoIterator<Item = Buffer>) -> Self {
+        let parts = Box::new(Parts::new(parts.into_iter().collect()));
+        Self { address: 0, len: parts.len(), owner: Owner::Gathered(parts) }
     }
 
     /// Memory by its address, for bindings. With a `region`, any device uses it in place.
@@ -104,6 +113,14 @@ impl Buffer {
         }
     }
 
+    /// The buffers that it has gathered, or else itself alone.
+    pub fn into_parts(self) -> Vec<Buffer> {
+        match self.owner {
+            Owner::Gathered(parts) => parts.into_buffers(),
+            _ => vec![self],
+        }
+    }
+
     #[inline]
     pub(crate) fn region(&self) -> Option<&MemoryRegion> {
         match &self.owner {
@@ -124,7 +141,7 @@ impl Buffer {
     /// Whether the CPU may use it by its address, and so an embedded device may.
     #[inline]
     fn is_plain(&self) -> bool {
-        !matches!(self.owner, Owner::External(_)) && !self.is_mapped_file()
+        !matches!(self.owner, Owner::External(_) | Owner::Gathered(_)) && !self.is_mapped_file()
     }
 
     /// The local key with which the device uses it in place, given any key for the whole address space.
@@ -133,22 +150,34 @@ impl Buffer {
         self.region().map(MemoryRegion::local_key).or(any_memory.filter(|_| self.is_plain()))
     }
 
-    /// Lets peers read it, where that is cheap.
+    /// Lets peers read it and nothing beside it, if the device can use it in place.
     ///
     /// # Safety
     /// The result is dropped before the buffer is, or is taken apart.
     pub(crate) unsafe fn open(&self, domain: &ProtectionDomain) -> Option<MemoryRegion> {
-        let is_cheap = self.is_plain() && domain.context().supports(Capabilities::EMBEDDED);
-        // SAFETY: the caller's promise. The region is only read, and makes no slice.
-        let register = || unsafe {
-            domain.register_raw(self.address as *mut u8, self.len, Access::REMOTE_READ)
+        let (address, len, access) = (self.address, self.len, Access::REMOTE_READ);
+        // SAFETY: the caller's promise. The result is only read, and makes no slice.
+        let opened = unsafe {
+            match self.region() {
+                // A truncation under the peer's read ends the connection, which only a file that is open risks anyway.
+                Some(region) if self.is_plain() || region.access().contains(access) => {
+                    region.register_part(address - region.address() as usize, len, access)
+                }
+                None if self.is_plain() && domain.context().supports(Capabilities::EMBEDDED) => {
+                    domain.register_raw(address as *mut u8, len, access)
+                }
+                _ => return None,
+            }
         };
-        is_cheap.then(register)?.ok()
+        opened.ok()
     }
 
     #[inline]
     pub(crate) fn is_writable(&self) -> bool {
-        self.region().is_none_or(|region| region.access().contains(Access::LOCAL_WRITE))
+        match &self.owner {
+            Owner::Gathered(parts) => parts.is_writable(),
+            _ => self.region().is_none_or(|region| region.access().contains(Access::LOCAL_WRITE)),
+        }
     }
 
     /// Zero for external memory.
@@ -169,6 +198,7 @@ impl Buffer {
         let from = self.at(offset, into.len());
         match &self.owner {
             Owner::External(memory) => memory.read(offset, into),
+            Owner::Gathered(parts) => parts.read(offset, into)?,
             // SAFETY: the range lies in memory that its owner keeps, and that no reference covers.
             _ if self.is_mapped_file() => unsafe { raw::read_mapped(from, into)? },
             // SAFETY: as above.
@@ -183,6 +213,7 @@ impl Buffer {
         let (to, is_mapped_file) = (self.at(offset, from.len()), self.is_mapped_file());
         match &mut self.owner {
             Owner::External(memory) => memory.write(offset, from),
+            Owner::Gathered(parts) => parts.write(offset, from)?,
             // SAFETY: the range lies in writable memory that its owner keeps, and that no reference covers.
             _ if is_mapped_file => unsafe { raw::write_mapped(to, from)? },
             // SAFETY: as above.

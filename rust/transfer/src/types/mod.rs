@@ -4,12 +4,16 @@
 pub(crate) mod list;
 
 pub(crate) mod buffer;
+mod counters;
+pub(crate) mod handshake;
 mod id;
 mod layout;
 mod options;
+mod parts;
 mod plan;
 mod remote;
 pub(crate) mod run;
+pub(crate) mod secret;
 pub(crate) mod space;
 mod status;
 mod transfer;
@@ -17,12 +21,14 @@ mod window;
 pub(crate) mod wire;
 
 pub use buffer::*;
-pub use ferroverbs::{Access, Error, ErrorKind, Result, Slice};
+pub use counters::*;
+pub use ferroverbs::{Access, Error, ErrorKind, Result, Share, Slice};
 pub use id::*;
 pub use layout::*;
 pub use options::*;
 pub use plan::*;
 pub use remote::*;
+pub use secret::Secret;
 pub use status::*;
 pub use transfer::*;
 pub use window::*;

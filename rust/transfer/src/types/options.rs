@@ -1,17 +1,24 @@
 //! How a worker is set up.
 
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ferroverbs::{Capabilities, Context, ProtectionDomain, Transport};
 
-use super::{Access, Buffer, Direction, Error, ErrorKind, Result, Rules, invalid};
-use crate::types::wire::LEAST_BUDGET;
+use super::{Access, Buffer, Direction, Error, ErrorKind, Result, Rules, Secret, invalid};
+use crate::types::handshake::LONGEST_INTRODUCTION;
+use crate::types::wire::{LEAST_BUDGET, SLOTS};
 
 /// A timeout that the clock can add.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Small transfers get small buffers, so that many can be in flight.
 pub(crate) const SMALL: usize = 4096;
+
+/// Each use of memory that can do with less takes one part in so many of the locked-memory limit.
+pub(crate) const SHARE_OF_LIMIT: u64 = 16;
 
 /// How to create a [`Worker`](crate::Worker).
 #[derive(Clone, Debug)]
@@ -34,6 +41,44 @@ pub struct WorkerOptions {
     pub hole_limit: Option<usize>,
     /// How long connecting and closing may take. The default is 10 s.
     pub timeout: Duration,
+    /// What each peer must prove that it has, whichever side calls. The default is none.
+    pub secret: Option<Secret>,
+    /// Judges each client that has proved the secret. By default all are admitted.
+    pub admission: Option<Admission>,
+    /// Up to 32 bytes for the hooks of the servers that it calls. They are sent as they are.
+    pub introduction: Vec<u8>,
+    /// How many sends, puts and gets may be open with one peer. The default is 65,536.
+    pub max_queued_requests: usize,
+    /// The bytes of open sends at which one peer takes no more. The default is 1 GiB.
+    pub max_queued_bytes: usize,
+}
+
+type Hook = dyn Fn(SocketAddr, &[u8]) -> Result<(), String> + Send + Sync;
+
+/// A hook that may reject a client. `Send` and `Sync`.
+#[derive(Clone)]
+pub struct Admission(Arc<Hook>);
+
+impl Admission {
+    /// The hook gets a client's address and introduction. Its error is a reason, of which the client is told
+    /// up to 141 bytes. A panic rejects the client too.
+    ///
+    /// It runs for one client at a time, on whichever thread drives the worker, and may use the worker.
+    pub fn new(
+        hook: impl Fn(SocketAddr, &[u8]) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(hook))
+    }
+
+    pub(crate) fn judge(&self, address: SocketAddr, introduction: &[u8]) -> Result<(), String> {
+        self.0(address, introduction)
+    }
+}
+
+impl fmt::Debug for Admission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Admission").finish_non_exhaustive()
+    }
 }
 
 impl Default for WorkerOptions {
@@ -47,6 +92,11 @@ impl Default for WorkerOptions {
             staging_size: 128 << 10,
             hole_limit: None,
             timeout: Duration::from_secs(10),
+            secret: None,
+            admission: None,
+            introduction: Vec::new(),
+            max_queued_requests: 1 << 16,
+            max_queued_bytes: 1 << 30,
         }
     }
 }
@@ -63,6 +113,10 @@ pub(crate) struct Limits {
     /// The rights that memory needs for the device to read into it.
     pub(crate) sink_access: Access,
     pub(crate) is_embedded: bool,
+    /// Whether peers map allocated regions, and so read those faster with the regions' own keys.
+    pub(crate) maps_regions: bool,
+    /// No message is registered for its receiver to read while more bytes than this are queued.
+    pub(crate) most_opened: u64,
     pub(crate) buffer_size: u64,
     pub(crate) timeout: Duration,
     chunk: u64,
@@ -111,13 +165,35 @@ impl Limits {
             true => Access::LOCAL_WRITE,
             false => Access::LOCAL_WRITE | Access::REMOTE_WRITE,
         };
+        within(
+            "the length of the introduction",
+            options.introduction.len(),
+            0,
+            LONGEST_INTRODUCTION,
+        )?;
+        let queued = Backlog {
+            requests: within(
+                "the maximum of queued requests",
+                options.max_queued_requests,
+                1,
+                usize::MAX,
+            )?,
+            bytes: within("the maximum of queued bytes", options.max_queued_bytes, 1, usize::MAX)?,
+        };
         Ok(Self {
             max_peers: within("the maximum of peers", max_peers, 1, most_peers)? as usize,
-            bounds: Bounds { budget: budget as u32, packet_size: payload + 64, fetched: 16 << 20 },
+            bounds: Bounds {
+                budget: budget as u32,
+                packet_size: payload + 64,
+                fetched: 16 << 20,
+                queued,
+            },
             most_leftovers: budget.saturating_mul(max_peers.max(256) as u64),
             any_memory: None,
             sink_access,
             is_embedded,
+            maps_regions: is_embedded && attributes.transport != Transport::Iwarp,
+            most_opened: device.locked_memory_limit().map_or(u64::MAX, |it| it / SHARE_OF_LIMIT),
             buffer_size: within("the staging size", options.staging_size, 2 * SMALL, GIB)?,
             timeout: options.timeout.min(LONGEST),
             chunk: within("the chunk size", options.chunk_size, 1, GIB)?,
@@ -159,4 +235,19 @@ pub(crate) struct Bounds {
     pub(crate) packet_size: u16,
     /// How many bytes of long messages may be fetched, and not yet taken.
     pub(crate) fetched: u64,
+    pub(crate) queued: Backlog,
+}
+
+impl Bounds {
+    /// The bytes of one peer's packets, both ways.
+    pub(crate) fn packet_memory(&self) -> usize {
+        2 * SLOTS * usize::from(self.packet_size)
+    }
+}
+
+/// How much may be open with one peer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Backlog {
+    pub(crate) requests: u64,
+    pub(crate) bytes: u64,
 }

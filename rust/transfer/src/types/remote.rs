@@ -4,12 +4,12 @@ use ferroverbs::{MemoryRegion, RemoteAddress};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Access, Result, Slice, invalid};
+use super::{Access, Result, Share, Slice, invalid};
 
 const VERSION: u8 = 1;
 
 /// A range of a worker's registered memory, as its peers name it. It grants nothing by itself: the
-/// owner's device checks every access.
+/// owner's device checks every access against the [`Share`] or the whole region that it was made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RemoteRegion {
     pub(crate) start: RemoteAddress,
@@ -47,13 +47,8 @@ impl RemoteRegion {
         self.access
     }
 
-    /// The `len` bytes from `offset` on.
-    pub fn part(&self, offset: u64, len: u64) -> Result<Self> {
-        if offset.checked_add(len).is_none_or(|end| end > self.len) {
-            let detail = format!("{len} bytes from offset {offset} pass its end at {}", self.len);
-            return Err(invalid("describe part of a remote region", detail));
-        }
-        Ok(Self { start: self.start.offset(offset), len, ..*self })
+    pub(crate) fn readable_byte(start: RemoteAddress) -> Self {
+        Self { start, len: 1, access: Access::REMOTE_READ }
     }
 
     /// Its serialised form, which is the same in Java.
@@ -91,8 +86,23 @@ impl From<&MemoryRegion> for RemoteRegion {
     }
 }
 
+impl From<&Share> for RemoteRegion {
+    fn from(share: &Share) -> Self {
+        share.region().into()
+    }
+}
+
+/// For a slice that owns all of its region. The region's key would open more than a smaller one, so the
+/// result then has no key and no rights: [share](Slice::share) such a slice.
 impl From<&Slice> for RemoteRegion {
     fn from(slice: &Slice) -> Self {
-        Self { start: slice.remote(), len: slice.len() as u64, access: slice.region().access() }
+        let (start, len) = (slice.remote(), slice.len() as u64);
+        if slice.capacity() == slice.region().size() {
+            return Self { start, len, access: slice.region().access() };
+        }
+        tracing::error!(
+            "a slice that is only part of its region was described, with no rights. Share it"
+        );
+        Self { start: RemoteAddress { key: 0, ..start }, len, access: Access::empty() }
     }
 }

@@ -120,5 +120,19 @@ pub enum SendMode {
     Buffered,
 }
 
+/// What has happened to a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PeerEventKind {
+    /// Its connection has been made, whichever side has called.
+    Connected,
+    /// Its queue was full, and half has left.
+    Writable,
+    /// One side has closed the connection in good order.
+    Closed,
+    /// The connection has broken, timed out or been aborted, or one that was started could not be made.
+    Lost,
+}
+
 /// As the tag of a receive or a probe, it fits every message. No message can have it.
 pub const ANY_TAG: u64 = u64::MAX;

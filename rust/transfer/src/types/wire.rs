@@ -1,16 +1,13 @@
 //! What two workers say to each other. Numbers are little-endian.
 //!
-//! Each side's hello travels in the connection's private data. After that each verbs send is a
-//! packet: credits, and then any number of frames. A frame is a head, some words and a payload.
+//! Once the handshake is over, each verbs send is a packet: credits, and then any number of frames. A frame
+//! is a head, some words and a payload. The handshake's version covers them.
 
 use ferroverbs::RemoteAddress;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{ANY_TAG, Direction, Id, PeerReport, RemoteRegion};
-
-const MAGIC: [u8; 4] = *b"FVTL";
-const VERSION: u16 = 2;
+use super::{ANY_TAG, Direction, Id, PeerReport};
 
 /// How many receives each side keeps posted.
 pub(crate) const SLOTS: usize = 32;
@@ -33,84 +30,20 @@ impl From<Garbled> for super::Error {
     }
 }
 
-/// What a side says of itself.
+/// What a side says of itself, in its first frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Hello {
+pub(crate) struct Terms {
     /// How many bytes of unexpected messages it holds for a peer.
     pub(crate) budget: u32,
     /// The longest packet that it takes.
     pub(crate) packet_size: u16,
     /// A byte that the peer may read to learn whether this side is alive.
-    pub(crate) pulse: RemoteRegion,
+    pub(crate) pulse: RemoteAddress,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct HelloBytes {
-    magic: [u8; 4],
-    version: U16,
-    budget: U32,
-    packet_size: U16,
-    pulse: [u8; RemoteRegion::BYTES],
-}
-
-impl Hello {
-    /// How many unexpected messages it holds for a peer, with their payloads or without.
-    pub(crate) fn envelopes(budget: u32) -> u32 {
-        (budget / 16).min(16 << 10).max(budget / 64).min(1 << 20)
-    }
-
-    pub(crate) fn to_bytes(self) -> Vec<u8> {
-        let bytes = HelloBytes {
-            magic: MAGIC,
-            version: VERSION.into(),
-            budget: self.budget.into(),
-            packet_size: self.packet_size.into(),
-            pulse: self.pulse.to_bytes(),
-        };
-        bytes.as_bytes().to_vec()
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        match (behind_version(bytes).transpose()?, HelloBytes::read_from_prefix(bytes)) {
-            (Some(_), Ok((it, _)))
-                if it.budget >= LEAST_BUDGET && it.packet_size >= LEAST_PACKET =>
-            {
-                Ok(Self {
-                    budget: it.budget.get(),
-                    packet_size: it.packet_size.get(),
-                    pulse: RemoteRegion::from_bytes(&it.pulse)
-                        .map_err(|cause| cause.to_string())?,
-                })
-            }
-            _ => Err("the peer is not a transfer worker".to_owned()),
-        }
-    }
-}
-
-/// `None` if the bytes are not a worker's.
-fn behind_version(bytes: &[u8]) -> Option<Result<&[u8], String>> {
-    let (version, rest) = U16::read_from_prefix(bytes.strip_prefix(&MAGIC)?).ok()?;
-    Some((version == VERSION).then_some(rest).ok_or_else(|| {
-        format!("the peer speaks version {version} of the transfer protocol, and this side version {VERSION}")
-    }))
-}
-
-/// The private data with which a worker refuses a client: its version, and why.
-pub(crate) fn rejection(why: &str) -> Vec<u8> {
-    /// What InfiniBand carries.
-    const LONGEST: usize = 148;
-    [&MAGIC, &VERSION.to_le_bytes()[..], why.as_bytes()]
-        .concat()
-        .into_iter()
-        .take(LONGEST)
-        .collect()
-}
-
-/// Why a worker has refused this side, fit for a log. `None` if it was no worker.
-pub(crate) fn read_rejection(bytes: &[u8]) -> Option<String> {
-    let printable = |why| String::from_utf8_lossy(why).replace(char::is_control, "");
-    Some(behind_version(bytes)?.map_or_else(|mismatch| mismatch, printable))
+/// How many unexpected messages a side with this budget holds for a peer, with their payloads or without.
+pub(crate) fn envelopes(budget: u32) -> u32 {
+    (budget / 16).min(16 << 10).max(budget / 64).min(1 << 20)
 }
 
 /// What a packet gives back to the side that gets it. With so few bytes, a message of 12 fits one of
@@ -139,6 +72,8 @@ pub(crate) enum Payload {
 /// that it has finished with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Frame {
+    /// A caller repeats it until it is answered.
+    Greeting(Terms),
     /// Its payload is the message. The cookie is zero unless the sender waits for `Done`.
     Message { tag: u64, cookie: u64 },
     /// A message's envelope.
@@ -179,6 +114,7 @@ mod kind {
     pub(super) const PUSH: u8 = 9;
     pub(super) const REVOKE: u8 = 10;
     pub(super) const GOODBYE: u8 = 11;
+    pub(super) const GREETING: u8 = 12;
 }
 
 /// The bits of an offer's fourth word.
@@ -210,6 +146,10 @@ impl Frame {
             Self::Notice(Direction::Put) => with(kind::PUT, &[]),
             Self::Notice(Direction::Get) => with(kind::GOT, &[]),
             Self::Goodbye => with(kind::GOODBYE, &[]),
+            Self::Greeting(Terms { budget, packet_size, pulse }) => with(
+                kind::GREETING,
+                &[budget.into(), packet_size.into(), pulse.address, pulse.key.into()],
+            ),
         }
     }
 
@@ -270,6 +210,14 @@ impl Frame {
             (kind::PUT, [], ..=Id::MAX_LEN) => Self::Notice(Direction::Put),
             (kind::GOT, [], ..=Id::MAX_LEN) => Self::Notice(Direction::Get),
             (kind::GOODBYE, [], 0) => Self::Goodbye,
+            (kind::GREETING, &[budget, packet_size, address, key], 0) => {
+                let (budget, packet_size) = (budget.get() as u32, packet_size.get() as u16);
+                if budget < LEAST_BUDGET || packet_size < LEAST_PACKET {
+                    return Err(Garbled("its terms leave no room for a message"));
+                }
+                let pulse = RemoteAddress { address: address.get(), key: key.get() as u32 };
+                Self::Greeting(Terms { budget, packet_size, pulse })
+            }
             _ => return Err(Garbled("a frame is of no known form")),
         };
         Ok((frame, payload))

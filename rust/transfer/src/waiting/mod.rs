@@ -1,5 +1,6 @@
 //! The one lock around a worker, and how threads wait on it.
 
+mod judging;
 mod steps;
 mod waiters;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use ferroverbs::cm::EventChannel;
 use ferroverbs::raw;
+pub use judging::HOOK_FAILED;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 pub use steps::{NAP, Step, Waiter};
@@ -19,7 +21,7 @@ use waiters::{Waiters, Wakeup};
 
 use crate::engine::{Engine, TIMER, creation_failure, watch};
 use crate::protocol::{PeerKey, Topic};
-use crate::types::{Result, WorkerOptions};
+use crate::types::{Admission, Result, WorkerOptions};
 
 /// A program that polls may be keeping its peer from the core, once so many polls have found nothing.
 const POLLS_PER_YIELD: u32 = 128;
@@ -34,6 +36,7 @@ pub(crate) struct Core {
     rare: OwnedFd,
     /// Ready when that or the completion channel is.
     descriptor: Arc<OwnedFd>,
+    hook: Option<Admission>,
     me: Weak<Self>,
 }
 
@@ -79,8 +82,16 @@ impl Core {
             is_ticking: false,
             fruitless_polls: 0,
         });
-        let contenders = AtomicU32::new(0);
-        Ok(Arc::new_cyclic(|me| Self { state, contenders, bell, rare, descriptor, me: me.clone() }))
+        let (contenders, hook) = (AtomicU32::new(0), options.admission.clone());
+        Ok(Arc::new_cyclic(|me| Self {
+            state,
+            contenders,
+            bell,
+            rare,
+            descriptor,
+            hook,
+            me: me.clone(),
+        }))
     }
 
     #[inline]
@@ -177,6 +188,7 @@ impl Locked<'_> {
     #[inline]
     pub(crate) fn poll(&mut self) -> bool {
         let busy = self.progress();
+        self.judge_if_due();
         self.state.fruitless_polls = if busy { 0 } else { self.state.fruitless_polls + 1 };
         if self.state.fruitless_polls == POLLS_PER_YIELD {
             self.state.fruitless_polls = 0;
@@ -200,7 +212,7 @@ impl Locked<'_> {
     /// As `arm`, for an event loop that watches the descriptor itself.
     pub(crate) fn arm_for_event_loop(&mut self) -> bool {
         self.silence_bell();
-        let quiet = self.arm();
+        let quiet = self.arm() && !self.admission.awaits_judge();
         self.state.waiters.is_bell_wanted = true;
         quiet
     }
@@ -266,12 +278,12 @@ impl Locked<'_> {
         news.iter().for_each(|news| waiters.tell(*news, |topic| engine.holds(topic)));
     }
 
-    /// Whether a binding has outcomes or wake-ups to hand on.
+    /// Whether a binding has outcomes or wake-ups to hand on, or a client waits for the hook.
     #[inline]
     pub(crate) fn has_reports(&self) -> bool {
         let is_any =
             !self.protocol.requests.finished.is_empty() || !self.state.waiters.tokens.is_empty();
-        is_any && self.state.peer_table.is_some()
+        (is_any && self.state.peer_table.is_some()) || self.admission.awaits_judge()
     }
 
     #[inline(never)]

@@ -67,7 +67,10 @@ impl Locked<'_> {
                 self.poll();
                 Step::Done
             }
-            Step::Spin => self.spin(waiter, timeout),
+            Step::Spin => {
+                self.judge_if_due();
+                self.spin(waiter, timeout)
+            }
             Step::Sleep => self.sleep(topic, timeout),
             Step::Follow | Step::StandBy => self.follow(waiter),
             Step::Park => self

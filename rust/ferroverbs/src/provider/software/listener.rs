@@ -14,6 +14,8 @@ use rustix::event::epoll::EventFlags;
 use super::handshake::Handshake;
 use crate::os::{Deadline, Reactor, Watch, weakly};
 
+/// The most clients that have connected, and have yet to send their requests.
+const MOST_SILENT: usize = 512;
 /// A full listener drops a client that has been silent for so long. Otherwise new ones wait in the
 /// kernel's backlog.
 const GRACE: Duration = Duration::from_secs(1);
@@ -99,7 +101,9 @@ impl<H: Handshake> Backlog<H> {
 
     /// Returns whether there is room for more.
     fn take(self: &Arc<Self>) -> bool {
-        if Arc::strong_count(&self.pending) > H::MOST_PENDING && !self.evict_oldest() {
+        let is_full = Arc::strong_count(&self.pending) > H::MOST_PENDING
+            || self.silent.lock().len() >= MOST_SILENT;
+        if is_full && !self.evict_oldest() {
             return false;
         }
         let taken = H::take_client(&self.socket).and_then(|it| self.await_request(it));

@@ -74,6 +74,19 @@ impl Backing {
         Self::new(memory, Owner::Library(Pages(Arc::new(mapping))))
     }
 
+    /// Borrows a range of it.
+    pub(super) fn part(&self, offset: usize, len: usize) -> Self {
+        let file = match self.memory.file.clone() {
+            Some(File::Mapped { file, offset: start }) => {
+                Some(File::Mapped { file, offset: start + offset as u64 })
+            }
+            // A peer that was given the file could map all of it, and keep it.
+            Some(File::Shared(_)) => None,
+            other => other,
+        };
+        Self::new(Memory { address: self.memory.address + offset, len, file }, Owner::Caller)
+    }
+
     pub(super) fn pages(&self) -> Option<Pages> {
         match &self.owner {
             Owner::Library(pages) => Some(pages.clone()),

@@ -3,6 +3,7 @@
 
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 
 use rustix::fs::OFlags;
 
@@ -27,6 +28,8 @@ pub struct MemoryRegion {
     access: Access,
     /// The local and the remote one.
     keys: (u32, u32),
+    /// How many of its ranges are open to peers under other keys.
+    pub(super) shares: AtomicUsize,
 }
 
 impl ProtectionDomain {
@@ -181,8 +184,8 @@ impl ProtectionDomain {
         // SAFETY: the region holds `backing`, until it is deregistered. Even an empty mapping has a page.
         let registration = unsafe { self.provider().register(memory, rights)? };
         let (keys, registration) = (registration.keys(), Some(registration));
-        let backing = ManuallyDrop::new(backing);
-        let region = MemoryRegion { registration, backing, domain: self.clone(), access, keys };
+        let (backing, domain, shares) = (ManuallyDrop::new(backing), self.clone(), 0.into());
+        let region = MemoryRegion { registration, backing, domain, access, keys, shares };
         self.set_listed(&region, true);
         Ok(region)
     }
@@ -198,6 +201,14 @@ impl MemoryRegion {
     /// on using the memory, so that is never freed.
     pub fn deregister(mut self) -> Result<()> {
         self.release()
+    }
+
+    /// The range lies within the region, which outlasts the result.
+    pub(super) fn adopt_part(&self, offset: usize, len: usize, access: Access) -> Result<Self> {
+        match len {
+            0 => self.domain.empty_region(access),
+            _ => self.domain.adopt(self.backing.part(offset, len), access),
+        }
     }
 
     fn release(&mut self) -> Result<()> {
@@ -257,7 +268,9 @@ impl MemoryRegion {
 
     /// Whether only this process changes or reads the bytes, and only through their slices.
     pub(super) fn is_private(&self) -> bool {
-        !self.access.intersects(Access::REMOTE) && self.backing.memory.file.is_none()
+        !self.access.intersects(Access::REMOTE)
+            && self.backing.memory.file.is_none()
+            && self.shares.load(Acquire) == 0
     }
 
     pub(super) fn is_writable(&self) -> bool {

@@ -38,7 +38,11 @@ impl Slice {
         &self.0.region
     }
 
-    /// How a peer names its first byte.
+    pub(super) fn owner(&self) -> &Arc<MemoryRegion> {
+        &self.0.region
+    }
+
+    /// How a peer names its first byte. The key is the whole region's: [`share`](Self::share) opens less.
     #[inline]
     pub fn remote(&self) -> RemoteAddress {
         RemoteAddress { address: self.0.address as u64, key: self.0.region.remote_key() }

@@ -20,7 +20,7 @@ use crate::provider::bound::BoundQueuePair;
 use crate::provider::{self, QueuePairPlan};
 use crate::types::{
     Capabilities, QueueLimits, QueuePairAttributes, QueuePairState, QueuePairType, ResourceId,
-    Result, at_most, transition,
+    Result, Served, at_most, transition,
 };
 use crate::verbs::completion::{SharedCompletionQueue, Table};
 use crate::verbs::{Context, ProtectionDomain, SharedReceiveQueue, Slice};
@@ -134,6 +134,12 @@ impl QueuePair {
     /// Its present attributes (`ibv_query_qp`).
     pub fn query(&self) -> Result<QueuePairAttributes> {
         self.provider.query()
+    }
+
+    /// How much the peer has read and written through it. No adapter tells that, and `shm0` does not see
+    /// a peer that has mapped an [allocated](ProtectionDomain::allocate) region.
+    pub fn served(&self) -> Option<Served> {
+        self.provider.served()
     }
 
     /// Applies the attributes that `change` gives, usually with a new state (`ibv_modify_qp`).

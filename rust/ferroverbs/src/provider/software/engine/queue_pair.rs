@@ -18,8 +18,8 @@ use super::{Domain, Keys, Link, Negotiated, Rendezvous, WorkQueues};
 use crate::os::{Guard, Lease, Lock, Reactor};
 use crate::provider::{self, QueuePairPlan, Reporter, own};
 use crate::types::{
-    Access, During, QueueLimits, QueuePairAttributes, QueuePairState, Report, Result, Status,
-    at_most, settings,
+    Access, During, QueueLimits, QueuePairAttributes, QueuePairState, Report, Result, Served,
+    Status, at_most, settings,
 };
 
 const MAX_INLINE: u32 = 1024;
@@ -192,6 +192,7 @@ impl Handle {
                 state,
                 reporter: None,
                 hung_up: false,
+                served: Served::default(),
                 id: plan.id,
                 number,
                 events: &domain.device.events,
@@ -232,6 +233,10 @@ impl provider::QueuePair for Handle {
 
     fn limits(&self) -> QueueLimits {
         self.limits
+    }
+
+    fn served(&self) -> Option<Served> {
+        Some(self.queue_pair.lock().queues.served)
     }
 
     fn modify(&self, change: &QueuePairAttributes) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::provider::Reporter;
 use crate::types::raw::Element;
 use crate::types::{
     Access, AsyncEventKind, AsyncEvents, CompletionOpcode, EventKind, QueuePairState,
-    RemoteAddress, Report, ResourceId, Status,
+    RemoteAddress, Report, ResourceId, Served, Status,
 };
 
 /// What the two ends of a connection agreed, as one of them sees it.
@@ -33,6 +33,7 @@ pub(crate) struct WorkQueues {
     pub(crate) negotiated: Negotiated,
     /// The remote operations that the queue pair serves.
     pub(crate) access: Access,
+    pub(crate) served: Served,
     pub(super) state: QueuePairState,
     /// Present while the connection manager's connection lasts.
     pub(super) reporter: Option<Arc<dyn Reporter>>,

@@ -81,13 +81,18 @@ impl Server {
         }
         let target = queues.target(at, total, needed)?;
         match opcode {
-            Opcode::Read => self.read(target),
+            Opcode::Read => self.read(target).inspect(|it| {
+                if let Progress::Consumed { .. } = it {
+                    queues.served.read += total as u64;
+                }
+            }),
             _ if opcode.is_atomic() => self.atomic(opcode, target, payload),
             _ => {
                 target
                     .part(self.done, payload.len())
                     .place(payload)
                     .map_err(|_| Violation::File)?;
+                queues.served.written += payload.len() as u64;
                 Ok(self.advance(payload.len(), total))
             }
         }

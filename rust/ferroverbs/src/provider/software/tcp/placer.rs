@@ -119,6 +119,7 @@ impl Placer<'_> {
                 queues.deliver(CompletionOpcode::Receive, offset as usize + len, None, solicited);
             }
             Segment::Write { last, .. } => {
+                queues.served.written += len as u64;
                 writes.arriving = writes.arriving.wrapping_add(len);
                 if last {
                     writes.ended = std::mem::take(&mut writes.arriving);
@@ -161,6 +162,7 @@ impl Placer<'_> {
         // An empty read may be the peer's ready signal, which needs no resources.
         self.check_depth(sender, request.len == 0)?;
         self.target(request.source, request.len as usize, Opcode::Read)?;
+        self.queues.served.read += u64::from(request.len);
         sender.responses.push_back(Response::Read { request, done: 0 });
         Ok(())
     }

@@ -26,7 +26,8 @@ public final class NativeFailures {
           case Abi.ERROR_CANCELLED -> VerbsException.Kind.CANCELLED;
           case Abi.ERROR_TRUNCATED -> VerbsException.Kind.TRUNCATED;
           case Abi.ERROR_NO_SPACE -> VerbsException.Kind.NO_SPACE;
-          default -> VerbsException.Kind.SYSTEM;
+          case Abi.ERROR_DENIED -> VerbsException.Kind.DENIED;
+default -> VerbsException.Kind.SYSTEM;
         };
     return new VerbsException(named, verb, errno, detail, advice);
   }

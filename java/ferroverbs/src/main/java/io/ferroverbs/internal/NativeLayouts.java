@@ -18,7 +18,7 @@ public final class NativeLayouts {
 
   public static native byte[] describeRegion(long region) throws VerbsException;
 
-  public static native byte[] partOfRegion(byte[] remote, long offset, long length);
+  
 
   public static native long[] readRegion(byte[] remote);
 

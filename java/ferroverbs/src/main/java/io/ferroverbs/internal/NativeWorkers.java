@@ -17,8 +17,8 @@ public final class NativeWorkers {
    */
   public static native long domain(long worker) throws VerbsException;
 
-  /** With a domain of zero, the worker chooses its device. */
-  public static native long create(long domain, long[] tuning) throws VerbsException;
+  /** With a domain of zero, the worker chooses its device. The secret may be null. */
+public static native long create(long domain, long[] tuning, byte[] secret, byte[] introduction) throws VerbsException;
 
   /** Ends the sleep of the thread that sleeps on the worker, or is about to. */
   public static native void interruptSleep(long worker);
@@ -37,7 +37,7 @@ public final class NativeWorkers {
 
   public static native boolean accept(long worker, long exchange) throws VerbsException;
 
-  public static native void connect(long worker, String address, long nanos, long exchange)
+  public static native void connect(long worker, String address, long nanos, boolean willWait, long exchange)
       throws VerbsException;
 
   public static native boolean testGroup(long worker, int group) throws VerbsException;
@@ -48,7 +48,8 @@ public final class NativeWorkers {
 
   public static native String address(long peer) throws VerbsException;
 
-  public static native boolean isConnected(long peer) throws VerbsException;
+  /** Makes progress, and throws if the connection never will be made. */
+public static native boolean testConnected(long peer) throws VerbsException;
 
   public static native void startClosingPeer(long peer, long nanos);
 

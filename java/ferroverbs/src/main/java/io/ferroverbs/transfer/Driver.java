@@ -7,6 +7,7 @@ import io.ferroverbs.internal.FastTransfers;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.NativeRequests;
 import io.ferroverbs.internal.NativeRuntime;
+import io.ferroverbs.internal.NativeServing;
 import io.ferroverbs.internal.NativeWorkers;
 import java.io.IOException;
 import java.lang.ref.Reference;
@@ -43,7 +44,12 @@ final class Driver {
   /** As many as there have been threads in native calls at once. */
   private volatile Exchange[] exchanges;
 
-  Driver(Worker worker, long value) {
+  private final Judge judge;
+
+/** Whether a call has said that clients wait for the hook, which has not been run since. */
+private volatile boolean hasApplicants;
+
+Driver(Worker worker, long value, Admission hook) { judge = new Judge(hook);
     peers = new Peers(worker);
     waits = new Waits(this, value);
     handle = new Handle(value, () -> windDown(value), unless(isDrained, slots.memoryKeeper()));
@@ -151,6 +157,7 @@ final class Driver {
     int count = 0;
     do {
       count += finish(exchange);
+if (exchange.header.getLong(Abi.HEADER_HAS_APPLICANTS) != 0) { hasApplicants = true; }
       int tokens = (int) exchange.header.getLong(Abi.HEADER_TOKENS);
       for (int at = Abi.EXCHANGE_TOKENS; tokens > 0; tokens--, at += Long.BYTES) {
         // A thread that has given up may have passed its slot on.
@@ -187,17 +194,17 @@ final class Driver {
   }
 
   boolean hasDue() {
-    return !due.isEmpty();
+    return !due.isEmpty() || hasApplicants;
   }
 
-  /** Runs the listeners and completes the futures that are due. */
-  void announce(boolean mayHaveFollowers) {
-    if (!due.isEmpty()) {
+  /** Runs the listeners, completes the futures and judges the clients that are due. */
+void announce(boolean mayHaveFollowers) { if (hasDue()) {
       // However long those take, the threads that wait must not.
       if (mayHaveFollowers) {
         collect(Abi.COLLECT_RELIEF);
       }
       due.announce();
+if (hasApplicants) { hasApplicants = false; NativeServing.judge(handle(), judge); Reference.reachabilityFence(this); }
     }
   }
 

@@ -18,7 +18,7 @@ final class Order {
   /** For a call that has no memory. Nothing is set on it. */
   static final Order NONE = new Order();
 
-  /** A region, a direct buffer, an array, or null. */
+  /** A region, a direct buffer, an array, parts, or null. */
   Object memory;
 
   long offset;
@@ -69,7 +69,16 @@ final class Order {
     }
   }
 
-  Transfer transfer() {
+  static ByteBuffer usable(ByteBuffer buffer) {
+ if (!buffer.hasArray() && !buffer.isDirect()) { throw new IllegalArgumentException("the buffer is read-only and on the heap, so it hides its bytes. Give its array"); }
+ return buffer;
+}
+
+private static void checkWritable(boolean isReadOnly, int job) {
+ if (isReadOnly && (job == Abi.JOB_GET || job == Abi.JOB_RECEIVE || job == Abi.JOB_RECEIVE_CLAIMED)) { throw new IllegalArgumentException("the buffer is read-only, and this would write to it"); }
+}
+
+Transfer transfer() {
     Transfer own = transfer;
     if (own == null) {
       own = new Transfer();
@@ -93,7 +102,7 @@ final class Order {
   }
 
   /**
-   * Returns the array that native code needs, or the direct buffer that must outlive the request.
+   * Returns the array or the parts that native code needs, or the direct buffer that must outlive the request.
    */
   Object write(Block block, int job) {
     block.putLong(Abi.ORDER_JOB, job);
@@ -111,15 +120,10 @@ final class Order {
       // The region keeps its own buffer, and ends its requests before it lets go of that.
       own = null;
     } else if (own instanceof ByteBuffer buffer) {
-      boolean writes =
-          job == Abi.JOB_GET || job == Abi.JOB_RECEIVE || job == Abi.JOB_RECEIVE_CLAIMED;
-      if (writes && buffer.isReadOnly()) {
-        throw new IllegalArgumentException("the buffer is read-only, and this would write to it");
-      }
-      start =
+      checkWritable(buffer.isReadOnly(), job);
+start =
           Objects.checkFromIndexSize(start, bytes, buffer.capacity()) + Buffers.addressOf(buffer);
-      mapsFile = Buffers.mapsFile(buffer);
-    }
+      mapsFile = Buffers.mapsFile(buffer); } else if (own instanceof Parts parts) { checkWritable(parts.isReadOnly, job); bytes = parts.length; }
     block.putLong(Abi.ORDER_MAPS_FILE, mapsFile ? 1 : 0);
     block.putLong(Abi.ORDER_REGION, region);
     block.putLong(Abi.ORDER_START, start);

@@ -5,8 +5,10 @@ import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Addresses;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Handle;
+import io.ferroverbs.internal.NativeServing;
 import io.ferroverbs.internal.NativeWorkers;
 import java.io.IOException;
+import java.lang.ref.Reference;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 
@@ -20,11 +22,12 @@ public final class Peer extends Source implements AutoCloseable {
   private final Handle handle;
   private final long key;
   private final String address;
+private final byte[] introduction;
 
-  Peer(Worker worker, long key, String address, Handle handle) {
+  Peer(Worker worker, long key, String address, byte[] introduction, Handle handle) {
     this.worker = worker;
     this.key = key;
-    this.address = address;
+    this.address = address; this.introduction = introduction;
     this.handle = handle;
   }
 
@@ -67,7 +70,27 @@ public final class Peer extends Source implements AutoCloseable {
     return indexOf(key);
   }
 
-  /** Returns why the connection has ended, or null if the worker has not noticed that it has. */
+  /** Returns what it has said of itself when it called. That is nothing if this side has called. */
+public byte[] getIntroduction() { return introduction.clone(); }
+
+/** Tells whether its connection has been made, and is not known to have ended. This makes no progress. */
+public boolean isConnected() { try { return NativeServing.isConnected(peerHandle()); } finally { Reference.reachabilityFence(this); } }
+
+/** Waits until its connection has been made, and tells whether that was in time. It throws if that never will be. */
+public boolean awaitConnected(Duration timeout) throws IOException { return awaitConnectedWithin(Waits.nanos(timeout)); }
+
+boolean awaitConnectedWithin(long nanos) throws IOException {
+  Waits.Taker<Peer> test = () -> handle.call(NativeWorkers::testConnected) ? this : null;
+  return driver().waits.take(Abi.TOPIC_CONNECTED, key, nanos, test) != null;
+}
+
+/** Tells whether it takes a send, put or get. Once its queue is full this is false until half has left, and then {@link PeerEvent.Kind#WRITABLE} comes. */
+public boolean isWritable() { try { return NativeServing.isWritable(peerHandle()); } finally { Reference.reachabilityFence(this); } }
+
+/** Returns the bytes of its open sends. */
+public long getQueuedBytes() { try { return NativeServing.queuedBytes(peerHandle()); } finally { Reference.reachabilityFence(this); } }
+
+/** Returns why the connection has ended, or null if the worker has not noticed that it has. */
   public VerbsException getFailure() {
     try {
       return Failures.take(handle.call(NativeWorkers::failure));
@@ -98,11 +121,19 @@ public final class Peer extends Source implements AutoCloseable {
     return new Lifecycle(driver(), null).call(order, Abi.JOB_REVOCABLE_SEND, this, tag, nanos);
   }
 
-  void startClose(long nanos) throws VerbsException {
-    handle.run(peer -> NativeWorkers.startClosingPeer(peer, nanos));
-  }
+  /** Starts to {@link #close()} the connection. Its {@linkplain Worker#nextEvent event} tells when it has ended, and a close then returns at once. */
+public void startClose() { startCloseWithin(Waits.FOREVER); }
 
-  /**
+private void startCloseWithin(long nanos) { NativeWorkers.startClosingPeer(peerHandle(), nanos); Reference.reachabilityFence(this); }
+
+/**
+ * Ends the connection at once. Its open requests have failed on return, and their memory is free.
+ *
+ * <p>What had not reached the peer is lost, and no close reports that. What it sent and the program has not taken is discarded, even if it had left already.
+ */
+public void abort() { NativeServing.abort(peerHandle()); Reference.reachabilityFence(this); driver().settle(); }
+
+/**
    * Ends the connection, once what has finished here has reached the peer, buffered messages
    * included. It throws if that takes longer than the worker's timeout, or if any of it may be
    * lost. An interrupt does not end this wait.
@@ -120,7 +151,7 @@ public final class Peer extends Source implements AutoCloseable {
   }
 
   private void closeWithin(long nanos) throws IOException {
-    startClose(nanos);
+    startCloseWithin(nanos);
     driver().waits.uninterruptibly(Abi.TOPIC_ENDED, key);
     driver().settle();
     handle.run(NativeWorkers::finishClosingPeer);

@@ -3,6 +3,7 @@ package io.ferroverbs.transfer;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.internal.Handle;
 import io.ferroverbs.internal.NativeRuntime;
+import io.ferroverbs.internal.NativeServing;
 import io.ferroverbs.internal.NativeWorkers;
 import java.util.Arrays;
 import java.util.Collections;
@@ -43,7 +44,7 @@ final class Peers {
       NativeRuntime.release(handle);
       return same;
     }
-    Peer peer = new Peer(worker, key, NativeWorkers.address(handle), adopt(handle));
+    Peer peer = new Peer(worker, key, NativeWorkers.address(handle), NativeServing.introduction(handle), adopt(handle));
     if (!isClosed && (latest == null || latest.key() < key)) {
       Peer[] next = Arrays.copyOf(known, Math.max(known.length, index + 1));
       next[index] = peer;

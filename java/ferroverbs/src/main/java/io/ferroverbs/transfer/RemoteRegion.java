@@ -12,7 +12,7 @@ import java.util.Arrays;
 
 /**
  * A range of a worker's registered memory, as its peers name it. It is immutable, and grants
- * nothing by itself: the owner's device checks every access.
+ * nothing by itself: the owner's device checks every access against the {@link Share} or the whole region that it was made of.
  */
 public final class RemoteRegion {
   /** The length of its serialised form. */
@@ -21,12 +21,12 @@ public final class RemoteRegion {
   private final byte[] bytes;
   private final long[] fields;
 
-  private RemoteRegion(byte[] bytes) {
+  RemoteRegion(byte[] bytes) {
     this.bytes = bytes;
     fields = NativeLayouts.readRegion(bytes);
   }
 
-  /** Describes a region of this process, to be sent to a peer. */
+  /** Describes a region of this process, for a peer that may have all of it until it is closed. {@link Worker#share} opens less. */
   public static RemoteRegion of(MemoryRegion region) throws IOException {
     Checks.given("the region", region);
     return new RemoteRegion(VerbsAccess.handle(region).call(NativeLayouts::describeRegion));
@@ -41,11 +41,6 @@ public final class RemoteRegion {
   /** Returns its serialised form, which is the same in Rust. */
   public byte[] toBytes() {
     return bytes.clone();
-  }
-
-  /** Returns a range within it. */
-  public RemoteRegion part(long offset, long length) {
-    return new RemoteRegion(NativeLayouts.partOfRegion(bytes, offset, length));
   }
 
   /** Returns the address of its first byte, in its owner's process. */

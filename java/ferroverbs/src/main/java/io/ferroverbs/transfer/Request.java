@@ -21,7 +21,7 @@ import java.util.function.Consumer;
  *
  * <p>Settings stay until they are changed, and are read when it starts. One thread at a time may
  * change them; any may wait or cancel. Leave its memory alone until it is done. It goes on even if
- * the program drops it. A mistake in the arguments is thrown at the start, and any other failure is
+ * the program drops it. A mistake in the arguments, or a full queue, is thrown at the start, and any other failure is
  * its outcome.
  */
 public final class Request {
@@ -67,18 +67,21 @@ public final class Request {
    * confined to another thread.
    */
   public Request setMemory(ByteBuffer buffer) {
-    if (Checks.given("the buffer", buffer).hasArray()) {
-      return setMemory(
-          buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining());
-    } else if (!buffer.isDirect()) {
-      throw new IllegalArgumentException(
-          "the buffer is read-only and on the heap, so it hides its bytes. Give its array");
-    }
-    order.setMemory(buffer, buffer.position(), buffer.remaining());
+    if (Order.usable(Checks.given("the buffer", buffer)).hasArray()) { return setMemory(buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining()); }
+order.setMemory(buffer, buffer.position(), buffer.remaining());
     return this;
   }
 
-  /** Sets the peer's memory that a put or get goes with, from its start. */
+  /**
+ * Uses what remains of several buffers now, as one: a send or put gathers them, and a receive or get fills them in turn. They are copied to and from the worker's own memory, and never used in place. Each is otherwise as for {@link #setMemory(ByteBuffer)}.
+ */
+public Request setMemory(ByteBuffer... buffers) {
+  Parts parts = new Parts(Checks.given("the buffers", buffers));
+  order.setMemory(parts, 0, parts.length);
+  return this;
+}
+
+/** Sets the peer's memory that a put or get goes with, from its start. */
   public Request setRemote(RemoteRegion region) {
     return setRemote(region, 0);
   }
@@ -236,7 +239,7 @@ public final class Request {
           Object memory =
               order.write(it.body, operation == Operation.PUT ? Abi.JOB_PUT : Abi.JOB_GET);
           byte[] array = memory instanceof byte[] own ? own : null;
-          long plan = NativeRequests.explain(with.peerHandle(), it.address(), array);
+          long plan = memory instanceof Parts parts ? NativeRequests.explain(with.peerHandle(), it.address(), null, parts.records, parts.arrays) : NativeRequests.explain(with.peerHandle(), it.address(), array, null, null);
           return new Plan(plan, operation, order.transfer().displacement);
         });
   }

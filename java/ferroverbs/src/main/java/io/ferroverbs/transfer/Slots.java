@@ -27,13 +27,22 @@ final class Slots {
     private ByteBuffer buffer;
     private Object arena;
 
-    void release() {
-      if (buffer != null) {
-        Buffers.release(arena);
-        buffer = null;
-        arena = null;
-      }
-    }
+/** The request's further buffers, if it has several. */
+private Pin next;
+
+void hold(ByteBuffer memory) {
+  Pin own = this;
+  if (buffer != null) { own = new Pin(); own.next = next; next = own; }
+  own.arena = Buffers.holdArena(memory);
+  own.buffer = memory;
+}
+
+void release() {
+  if (buffer != null) {
+    for (Pin own = this; own != null; own = own.next) { Buffers.release(own.arena); }
+    buffer = null; arena = null; next = null;
+  }
+}
   }
 
   /** It belongs to whoever took it, until native code has its request, and then to its reporter. */
@@ -58,8 +67,7 @@ final class Slots {
     }
 
     void pin(ByteBuffer buffer) {
-      pin.arena = Buffers.holdArena(buffer);
-      pin.buffer = buffer;
+      pin.hold(buffer);
     }
 
     void free() {

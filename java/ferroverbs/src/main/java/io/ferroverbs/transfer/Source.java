@@ -5,6 +5,7 @@ import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.FastTransfers;
 import io.ferroverbs.internal.NativeRequests;
+import io.ferroverbs.internal.NativeServing;
 import java.io.IOException;
 import java.lang.ref.Reference;
 import java.time.Duration;
@@ -76,7 +77,21 @@ public abstract sealed class Source permits Worker, Peer {
         : null;
   }
 
-  /** Waits for the next local or remote id. */
+  /**
+ * Drops the messages with this tag, now and as they come, and releases their senders.
+ *
+ * <p>That holds until a new receive names the tag, or for the worker's latest 65,536 discards. An open receive that names the tag still gets its message.
+ */
+public void discard(long tag) throws IOException {
+  try { NativeServing.discard(driver().handle(), peerHandle(), tag); } finally { Reference.reachabilityFence(this); }
+}
+
+/** Returns its figures now. A peer's outlast its connection, until the worker is closed. */
+public Counters getCounters() throws IOException {
+  try { return new Counters(NativeServing.counters(driver().handle(), peerHandle())); } finally { Reference.reachabilityFence(this); }
+}
+
+/** Waits for the next local or remote id. */
   public Notice probe() throws IOException {
     return probeWithin(Waits.FOREVER);
   }

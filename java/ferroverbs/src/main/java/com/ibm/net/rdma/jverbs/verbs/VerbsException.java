@@ -36,9 +36,10 @@ public class VerbsException extends IOException {
     CANCELLED,
     /** A message was too long for its receive. */
     TRUNCATED,
-    /** The space for buffered sends has no room. */
-    NO_SPACE
-  }
+    /** A queue, or the space for buffered sends, has no room. */
+    NO_SPACE,
+/** A secret did not match, or a server has turned this client away. */
+DENIED }
 
   /** The broad cause. */
   private final Kind kind;

@@ -1,0 +1,77 @@
+//! Drops the messages with tags that the program has given up on.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::matcher::Pattern;
+use super::{MessageKey, PeerKey, Protocol};
+use crate::types::{ANY_TAG, Result, invalid};
+
+/// So many of the latest discards hold. Nothing tells when a tag's last message has come.
+const MOST_DISCARDS: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct Discards {
+    /// Each with the number of the call that made it.
+    marks: HashMap<Pattern, u64>,
+    latest: VecDeque<Pattern>,
+    calls: u64,
+}
+
+impl Discards {
+    fn mark(&mut self, pattern: Pattern) {
+        if self.latest.len() == MOST_DISCARDS
+            && let Some(oldest) = self.latest.pop_front()
+            && self.marks.get(&oldest) == Some(&(self.calls - MOST_DISCARDS as u64))
+        {
+            self.marks.remove(&oldest);
+        }
+        self.marks.insert(pattern, self.calls);
+        self.latest.push_back(pattern);
+        self.calls += 1;
+    }
+
+    /// A new receive wants these messages after all.
+    #[inline]
+    pub(super) fn lift(&mut self, pattern: Pattern) {
+        if !self.marks.is_empty() {
+            self.marks.remove(&pattern);
+            self.marks.remove(&pattern.for_any_peer());
+        }
+    }
+}
+
+impl Protocol {
+    pub(crate) fn discard_tag(&mut self, peer: PeerKey, tag: u64) -> Result<()> {
+        if tag == ANY_TAG {
+            return Err(invalid(
+                "discard",
+                "the tag is ANY_TAG. Close or abort the peer to drop all its messages",
+            ));
+        }
+        self.discards.mark(Pattern { peer, tag });
+        for key in self.matcher.messages_for(Pattern { peer, tag }) {
+            if self.is_discarded(Pattern { peer: self.messages[key].peer.key, tag }) {
+                self.drop_discarded(key);
+            }
+        }
+        self.settle();
+        Ok(())
+    }
+
+    /// A receive that names the tag, and is still open, gets its message.
+    #[inline]
+    pub(super) fn is_discarded(&self, label: Pattern) -> bool {
+        let (marks, patterns) = (&self.discards.marks, [label, label.for_any_peer()]);
+        !marks.is_empty()
+            && patterns.iter().any(|it| marks.contains_key(it))
+            && !patterns.iter().any(|it| self.matcher.has_receive(*it))
+    }
+
+    #[cold]
+    pub(super) fn drop_discarded(&mut self, key: MessageKey) {
+        self.messages[key].peer.add(|it| &it.discarded_messages, 1);
+        self.refuse(key);
+    }
+}

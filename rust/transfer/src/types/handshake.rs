@@ -1,0 +1,120 @@
+//! What two workers say in a connection's private data, before it carries anything.
+//!
+//! A device serves memory as soon as a queue pair is connected, so both proofs of a secret come first.
+//! The client knocks, with a queue pair that reaches no memory. The server rejects that call with its
+//! proof and a challenge, and the client calls again with the answer.
+
+const MAGIC: [u8; 4] = *b"FVTL";
+/// Of the handshake and the frames together.
+const VERSION: u16 = 3;
+
+/// What is left of the 56 bytes that InfiniBand carries in a request.
+pub(crate) const LONGEST_INTRODUCTION: usize = 32;
+/// What InfiniBand carries.
+const LONGEST_REJECTION: usize = 148;
+
+pub(crate) type Nonce = [u8; 16];
+pub(crate) type Proof = [u8; 16];
+
+/// What a client calls with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hello<'a> {
+    Knock { proof: Proof, nonce: Nonce },
+    Call { proof: Option<Proof>, introduction: &'a [u8] },
+}
+
+/// What a server rejects a call with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Rejection {
+    /// It cannot take the client now, or not by that way.
+    Refused(String),
+    /// It will not have this client.
+    Denied(String),
+    Challenge {
+        proof: Proof,
+        nonce: Nonce,
+    },
+}
+
+const STRANGER: &str = "the peer is not a transfer worker";
+
+fn headed(parts: &[&[u8]]) -> Vec<u8> {
+    [&MAGIC[..], &VERSION.to_le_bytes(), &parts.concat()].concat()
+}
+
+/// `None` if the bytes are not a worker's.
+fn behind_version(bytes: &[u8]) -> Option<Result<&[u8], String>> {
+    let (version, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
+    let version = u16::from_le_bytes(*version);
+    Some((version == VERSION).then_some(rest).ok_or_else(|| {
+        format!("the peer speaks version {version} of the transfer protocol, and this side version {VERSION}")
+    }))
+}
+
+/// What a server accepts a call with.
+pub(crate) fn acceptance() -> Vec<u8> {
+    headed(&[])
+}
+
+pub(crate) fn check_acceptance(bytes: &[u8]) -> Result<(), String> {
+    behind_version(bytes).ok_or(STRANGER)?.map(drop)
+}
+
+impl<'a> Hello<'a> {
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
+        let (kind, proof, rest) = match &self {
+            Self::Call { proof: None, introduction } => (0, &Proof::default(), *introduction),
+            Self::Call { proof: Some(proof), introduction } => (1, proof, *introduction),
+            Self::Knock { proof, nonce } => (2, proof, &nonce[..]),
+        };
+        // The length is given, since adapters pad private data.
+        headed(&[&[kind, rest.len() as u8], proof, rest])
+    }
+
+    pub(crate) fn from_bytes(bytes: &'a [u8]) -> Result<Self, String> {
+        let read = |bytes: &'a [u8]| {
+            let (&[kind, len], bytes) = bytes.split_first_chunk()?;
+            let (&proof, bytes) = bytes.split_first_chunk()?;
+            let rest = bytes.get(..len.into()).filter(|it| it.len() <= LONGEST_INTRODUCTION)?;
+            match kind {
+                0 | 1 => {
+                    Some(Self::Call { proof: (kind == 1).then_some(proof), introduction: rest })
+                }
+                2 => Some(Self::Knock { proof, nonce: rest.try_into().ok()? }),
+                _ => None,
+            }
+        };
+        Ok(behind_version(bytes).transpose()?.and_then(read).ok_or(STRANGER)?)
+    }
+}
+
+impl Rejection {
+    /// A long reason is cut short.
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = match self {
+            Self::Refused(why) => headed(&[&[0], why.as_bytes()]),
+            Self::Denied(why) => headed(&[&[1], why.as_bytes()]),
+            Self::Challenge { proof, nonce } => headed(&[&[2], proof, nonce]),
+        };
+        bytes.truncate(LONGEST_REJECTION);
+        bytes
+    }
+
+    /// Its reason is fit for a log. `None` if no worker has said this.
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        match behind_version(bytes)? {
+            Err(mismatch) => Some(Self::Refused(mismatch)),
+            Ok([0, why @ ..]) => Some(Self::Refused(printable(why))),
+            Ok([1, why @ ..]) => Some(Self::Denied(printable(why))),
+            Ok([2, rest @ ..]) => {
+                let (&proof, rest) = rest.split_first_chunk()?;
+                Some(Self::Challenge { proof, nonce: *rest.first_chunk()? })
+            }
+            Ok(_) => None,
+        }
+    }
+}
+
+pub(crate) fn printable(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).replace(char::is_control, "")
+}
