@@ -6,8 +6,8 @@ use std::mem::offset_of;
 use ferroverbs::*;
 use ferroverbs_transfer::binding::{HOOK_FAILED, NAP, PeerKey, Step};
 use ferroverbs_transfer::{
-    self as transfer, CompletedBy, Counters, NoticeKind, Operation, PeerEventKind, PeerReport, RequestState, SendMode,
-    Strategy,
+    self as transfer, CompletedBy, Counters, NoticeKind, Operation, PeerEventKind, PeerReport,
+    RequestState, SendMode, Strategy,
 };
 use heck::ToShoutySnakeCase;
 use rustix::io::Errno;
@@ -154,10 +154,10 @@ fn generate() -> String {
         class.int(record, "fields", fields.len());
     }
     let counters = Vec::from_iter(Counters::default().named().map(|(name, _)| name));
-counters.iter().enumerate().for_each(|(index, name)| class.int("counter", name, index));
-class.constant("String", "counter", "names", format_args!("{:?}", counters.join(" ")));
-class.constant("String", "", "hook failed", format_args!("{HOOK_FAILED:?}"));
-class.int("", "absent", records::ABSENT);
+    counters.iter().enumerate().for_each(|(index, name)| class.int("counter", name, index));
+    class.constant("String", "counter", "names", format_args!("{:?}", counters.join(" ")));
+    class.constant("String", "", "hook failed", format_args!("{HOOK_FAILED:?}"));
+    class.int("", "absent", records::ABSENT);
     class.int("", "failed", fast_path::FAILED);
     class.int("", "approved", fast_path::APPROVED);
     class.int("list", "sends", fast_path::SENDS);

@@ -38,7 +38,8 @@ impl Region {
 
     pub(crate) fn revoke(&self, remote: &Remote) -> Result<()> {
         let part = self.shares.lock().remove(remote);
-        part.map_or(Ok(()), MemoryRegion::deregister).inspect_err(|_| self.is_stuck.store(true, Relaxed))
+        part.map_or(Ok(()), MemoryRegion::deregister)
+            .inspect_err(|_| self.is_stuck.store(true, Relaxed))
     }
 
     /// Returns whether the device has let go. Its handle is released already, so that it gets no new users.
@@ -51,7 +52,8 @@ impl Region {
             self.domain.abandon(&self.region);
             std::thread::yield_now();
         };
-        let stuck = shares.into_inner().into_values().filter_map(|it| it.deregister().err()).count();
+        let stuck =
+            shares.into_inner().into_values().filter_map(|it| it.deregister().err()).count();
         if stuck > 0 || is_stuck.into_inner() {
             std::mem::forget(region);
             return false;

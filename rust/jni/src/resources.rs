@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-
 use ferroverbs::cm::{ConnectionId, EventChannel};
 use ferroverbs::raw::EventWatch;
 use ferroverbs::{
@@ -60,13 +59,16 @@ impl Domain {
     pub(crate) fn add_worker(&self, handle: i64) {
         let mut workers = self.workers.lock();
         workers.retain(|worker| handles::get::<BoundWorker>(*worker).is_ok());
-        workers.push(handle); }
+        workers.push(handle);
+    }
 
-/// Ends its workers' requests that use the region.
-pub(crate) fn abandon(&self, region: &MemoryRegion) {
-  let workers = self.workers.lock().clone();
-  for held in workers.into_iter().flat_map(handles::get::<BoundWorker>) { held.worker.bind(0).abandon_region(region); }
-}
+    /// Ends its workers' requests that use the region.
+    pub(crate) fn abandon(&self, region: &MemoryRegion) {
+        let workers = self.workers.lock().clone();
+        for held in workers.into_iter().flat_map(handles::get::<BoundWorker>) {
+            held.worker.bind(0).abandon_region(region);
+        }
+    }
 }
 
 /// Anything that a Java thread can wait on.

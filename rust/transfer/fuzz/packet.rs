@@ -1,7 +1,7 @@
 //! Whatever the packet, each frame that is accepted is within its limits, and can be written back the same.
 #![no_main]
 
-#[allow(dead_code, reason = "each target has a part of it")]
+#[allow(dead_code, reason = "the target has a part of it")]
 #[path = "../src/types/wire.rs"]
 mod wire;
 

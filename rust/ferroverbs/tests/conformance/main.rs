@@ -16,4 +16,5 @@ mod placement;
 mod processes;
 mod refusals;
 mod shared_queue;
+mod silent;
 mod transfers;

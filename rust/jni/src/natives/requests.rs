@@ -43,26 +43,44 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
         exchange.give_start(started)
     }
 
-    fn start_gathered<'local>(env: &mut Env<'local>, _: JClass<'local>, worker: i64, peer: i64, exchange: i64, records: JLongArray<'local>, arrays: JObjectArray<'local, JByteArray<'local>>) -> Result<i64> {
- // SAFETY: see above.
- let (mut exchange, buffer) = unsafe { (Exchange::at(exchange), gather(env, &records, &arrays)?) };
- let started = on_source(worker, peer, |worker, peer| {
-   exchange.order().start(peer, |work, start_options| Ok(exchange.bind(worker).start(work, buffer, start_options)?))
- })?;
- exchange.give_start(started)
-}
-
-fn explain<'local>(
+    fn start_gathered<'local>(
         env: &mut Env<'local>,
         _: JClass<'local>,
-        peer: i64, exchange: i64, array: JByteArray<'local>, records: JLongArray<'local>, arrays: JObjectArray<'local, JByteArray<'local>>) -> Result<i64> {
-// SAFETY: see above.
-let exchange = unsafe { Exchange::at(exchange) };
+        worker: i64,
+        peer: i64,
+        exchange: i64,
+        records: JLongArray<'local>,
+        arrays: JObjectArray<'local, JByteArray<'local>>,
+    ) -> Result<i64> {
+        // SAFETY: see above.
+        let (mut exchange, buffer) =
+            unsafe { (Exchange::at(exchange), gather(env, &records, &arrays)?) };
+        let started = on_source(worker, peer, |worker, peer| {
+            exchange.order().start(peer, |work, start_options| {
+                Ok(exchange.bind(worker).start(work, buffer, start_options)?)
+            })
+        })?;
+        exchange.give_start(started)
+    }
+
+    fn explain<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        peer: i64,
+        exchange: i64,
+        array: JByteArray<'local>,
+        records: JLongArray<'local>,
+        arrays: JObjectArray<'local, JByteArray<'local>>,
+    ) -> Result<i64> {
+        // SAFETY: see above.
+        let exchange = unsafe { Exchange::at(exchange) };
         let order = exchange.order();
-        let buffer = match records.is_null() { true => order.buffer(env, &array)?,
- // SAFETY: a plan touches no memory.
- false => unsafe { gather(env, &records, &arrays)? }, };
-let (remote, transfer) = (order.remote()?, order.transfer()?);
+        let buffer = match records.is_null() {
+            true => order.buffer(env, &array)?,
+            // SAFETY: a plan touches no memory.
+            false => unsafe { gather(env, &records, &arrays)? },
+        };
+        let (remote, transfer) = (order.remote()?, order.transfer()?);
         handles::insert(on(peer, |peer: &Peer| {
             Ok(peer.explain(order.direction(), &buffer, &remote, &transfer)?)
         })?)

@@ -21,9 +21,15 @@ use crate::transfer::reports::Name;
 use crate::transfer::{BoundWorker, Exchange, on, on_source};
 
 /// Gives the reason, if the hook rejects the client.
-fn ask(env: &mut Env<'_>, hook: &JObject<'_>, address: SocketAddr, introduction: &[u8]) -> Result<Option<String>> {
+fn ask(
+    env: &mut Env<'_>,
+    hook: &JObject<'_>,
+    address: SocketAddr,
+    introduction: &[u8],
+) -> Result<Option<String>> {
     env.with_local_frame(4, |env| {
-        let (address, introduction) = (string(env, Some(address))?, env.byte_array_from_slice(introduction)?);
+        let (address, introduction) =
+            (string(env, Some(address))?, env.byte_array_from_slice(introduction)?);
         let signature = jni_sig!((JObject, JObject) -> JObject);
         let arguments = [(&address).into(), (&introduction).into()];
         let reason = env.call_method(hook, jni_str!("apply"), signature, &arguments)?.l()?;
@@ -35,7 +41,12 @@ fn ask(env: &mut Env<'_>, hook: &JObject<'_>, address: SocketAddr, introduction:
 impl NativeServingNativeInterface for NativeServingAPI {
     type Error = Failure;
 
-    fn judge<'local>(env: &mut Env<'local>, _: JClass<'local>, worker: i64, hook: JObject<'local>) -> Result<()> {
+    fn judge<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        worker: i64,
+        hook: JObject<'local>,
+    ) -> Result<()> {
         // The hook may call back, and even close the worker.
         let Ok(held) = handles::get::<BoundWorker>(worker) else { return Ok(()) };
         held.worker.bind(0).judge(|address, introduction| {
@@ -54,7 +65,12 @@ impl NativeServingNativeInterface for NativeServingAPI {
         Ok(())
     }
 
-    fn peers<'local>(env: &mut Env<'local>, _: JClass<'local>, worker: i64, exchange: i64) -> Result<JLongArray<'local>> {
+    fn peers<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        worker: i64,
+        exchange: i64,
+    ) -> Result<JLongArray<'local>> {
         // SAFETY: see above.
         let exchange = unsafe { Exchange::at(exchange) };
         let peers = on(worker, |held: &BoundWorker| Ok(exchange.bind(&held.worker).peers()))?;
@@ -63,11 +79,19 @@ impl NativeServingNativeInterface for NativeServingAPI {
             .inspect_err(|_| names.iter().for_each(|it| handles::release(it.handle)))
     }
 
-    fn take_event<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64, exchange: i64) -> Result<i32> {
+    fn take_event<'local>(
+        _: &mut Env<'local>,
+        _: JClass<'local>,
+        worker: i64,
+        exchange: i64,
+    ) -> Result<i32> {
         // SAFETY: see above.
         let mut exchange = unsafe { Exchange::at(exchange) };
-        let event = on(worker, |held: &BoundWorker| Ok(exchange.bind(&held.worker).take_event()?))?;
-        event.map_or(Ok(ABSENT as i32), |(kind, peer)| exchange.give_name(peer).map(|()| kind as i32))
+        let event =
+            on(worker, |held: &BoundWorker| Ok(exchange.bind(&held.worker).take_event()?))?;
+        event.map_or(Ok(ABSENT as i32), |(kind, peer)| {
+            exchange.give_name(peer).map(|()| kind as i32)
+        })
     }
 
     fn take_progress<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64) -> Result<bool> {
@@ -79,17 +103,36 @@ impl NativeServingNativeInterface for NativeServingAPI {
         Ok(())
     }
 
-    fn discard<'local>(_: &mut Env<'local>, _: JClass<'local>, worker: i64, peer: i64, tag: i64) -> Result<()> {
+    fn discard<'local>(
+        _: &mut Env<'local>,
+        _: JClass<'local>,
+        worker: i64,
+        peer: i64,
+        tag: i64,
+    ) -> Result<()> {
         let tag = tag as u64;
-        on_source(worker, peer, |worker, peer| Ok(peer.map_or_else(|| worker.discard(tag), |it| it.discard(tag))?))
+        on_source(worker, peer, |worker, peer| {
+            Ok(peer.map_or_else(|| worker.discard(tag), |it| it.discard(tag))?)
+        })
     }
 
-    fn counters<'local>(env: &mut Env<'local>, _: JClass<'local>, worker: i64, peer: i64) -> Result<JLongArray<'local>> {
-        let counters = on_source(worker, peer, |worker, peer| Ok(peer.map_or_else(|| worker.counters(), Peer::counters)))?;
+    fn counters<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        worker: i64,
+        peer: i64,
+    ) -> Result<JLongArray<'local>> {
+        let counters = on_source(worker, peer, |worker, peer| {
+            Ok(peer.map_or_else(|| worker.counters(), Peer::counters))
+        })?;
         longs(env, &Vec::from_iter(counters.named().map(|(_, figure)| figure as i64)))
     }
 
-    fn introduction<'local>(env: &mut Env<'local>, _: JClass<'local>, peer: i64) -> Result<JByteArray<'local>> {
+    fn introduction<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        peer: i64,
+    ) -> Result<JByteArray<'local>> {
         Ok(env.byte_array_from_slice(handles::get::<Peer>(peer)?.introduction())?)
     }
 
@@ -110,14 +153,26 @@ impl NativeServingNativeInterface for NativeServingAPI {
         Ok(())
     }
 
-    fn share<'local>(env: &mut Env<'local>, _: JClass<'local>, region: i64, offset: i64, length: i64, access: i32) -> Result<JByteArray<'local>> {
+    fn share<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        region: i64,
+        offset: i64,
+        length: i64,
+        access: i32,
+    ) -> Result<JByteArray<'local>> {
         let (offset, len) = (narrow("the offset", offset)?, narrow("the length", length)?);
         let region = handles::get::<Region>(region)?;
         let remote = region.share(offset, len, Access::from_bits_retain(access as u32))?;
         Ok(env.byte_array_from_slice(&remote).inspect_err(|_| drop(region.revoke(&remote)))?)
     }
 
-    fn revoke<'local>(env: &mut Env<'local>, _: JClass<'local>, region: i64, remote: JByteArray<'local>) -> Result<()> {
+    fn revoke<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        region: i64,
+        remote: JByteArray<'local>,
+    ) -> Result<()> {
         let remote = RemoteRegion::from_bytes(&env.convert_byte_array(&remote)?)?.to_bytes();
         Ok(handles::get::<Region>(region)?.revoke(&remote)?)
     }

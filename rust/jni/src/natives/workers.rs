@@ -29,7 +29,9 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         env: &mut Env<'local>,
         _: JClass<'local>,
         domain: i64,
-        tuning: JLongArray<'local>, secret: JByteArray<'local>, introduction: JByteArray<'local>,
+        tuning: JLongArray<'local>,
+        secret: JByteArray<'local>,
+        introduction: JByteArray<'local>,
     ) -> Result<i64> {
         let (tuning, mut it) = (Tuning::load(env, &tuning)?, WorkerOptions::default());
         let domain = handles::get_optional::<Domain>(domain)?;
@@ -43,12 +45,19 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         it.hole_limit = optional("the hole limit", tuning.hole_limit)?;
         it.timeout =
             optional("the timeout", tuning.timeout)?.map_or(it.timeout, Duration::from_nanos);
-        it.max_queued_requests = optional("the maximum of queued requests", tuning.max_queued_requests)?.unwrap_or(it.max_queued_requests);
-it.max_queued_bytes = optional("the maximum of queued bytes", tuning.max_queued_bytes)?.unwrap_or(it.max_queued_bytes);
-it.introduction = env.convert_byte_array(&introduction)?;
-if !secret.is_null() { it.secret = Some(Secret::new(env.convert_byte_array(&secret)?)?); }
-let worker = BoundWorker::new(Worker::with_options(&it)?);
-if tuning.has_admission != ABSENT { worker.worker.bind(0).require_verdicts(); }
+        it.max_queued_requests =
+            optional("the maximum of queued requests", tuning.max_queued_requests)?
+                .unwrap_or(it.max_queued_requests);
+        it.max_queued_bytes = optional("the maximum of queued bytes", tuning.max_queued_bytes)?
+            .unwrap_or(it.max_queued_bytes);
+        it.introduction = env.convert_byte_array(&introduction)?;
+        if !secret.is_null() {
+            it.secret = Some(Secret::new(env.convert_byte_array(&secret)?)?);
+        }
+        let worker = BoundWorker::new(Worker::with_options(&it)?);
+        if tuning.has_admission != ABSENT {
+            worker.worker.bind(0).require_verdicts();
+        }
         handles::insert(worker)
             .inspect(|handle| domain.iter().for_each(|it| it.add_worker(*handle)))
     }
@@ -136,13 +145,16 @@ if tuning.has_admission != ABSENT { worker.worker.bind(0).require_verdicts(); }
         _: JClass<'local>,
         worker: i64,
         text: JString<'local>,
-        nanos: i64, will_wait: bool, exchange: i64,
+        nanos: i64,
+        will_wait: bool,
+        exchange: i64,
     ) -> Result<()> {
         let wanted = address(env, &text)?;
         on(worker, |held: &BoundWorker| {
             // SAFETY: see above.
             let mut exchange = unsafe { Exchange::at(exchange) };
-            let name = exchange.bind(&held.worker).start_connect(wanted, timeout(nanos), will_wait)?;
+            let name =
+                exchange.bind(&held.worker).start_connect(wanted, timeout(nanos), will_wait)?;
             exchange.give_name(name)
         })
     }

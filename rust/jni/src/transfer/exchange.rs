@@ -35,8 +35,8 @@ pub(crate) struct Header {
     pub(crate) tokens: i64,
     pub(crate) has_more: i64,
     pub(crate) has_followers: i64,
-/// Whether the caller must run the admission hook.
-pub(crate) has_applicants: i64,
+    /// Whether the caller must run the admission hook.
+    pub(crate) has_applicants: i64,
     // The rest is a waiter's.
     pub(crate) topic: i64,
     pub(crate) subject: i64,
@@ -57,7 +57,14 @@ pub(crate) enum TopicKind {
     Claim,
     Group,
     Notice,
-    Newcomer, Event, Progress, Connected, Ended, Space, Closed, }
+    Newcomer,
+    Event,
+    Progress,
+    Connected,
+    Ended,
+    Space,
+    Closed,
+}
 
 /// What a call collects.
 #[derive(Clone, Copy)]
@@ -147,7 +154,7 @@ impl Exchange {
         field!(self, has_more) = (outcomes == BATCH || tokens == BATCH).into();
         field!(self, has_followers) = binding.has_followers().into();
         field!(self, has_applicants) = (most_outcomes > 0 && binding.awaits_judge()).into();
-Ok(outcomes as i32)
+        Ok(outcomes as i32)
     }
 
     #[inline]
@@ -202,8 +209,8 @@ Ok(outcomes as i32)
             Some(TopicKind::Notice) => Topic::Notice(PeerKey(subject)),
             Some(TopicKind::Newcomer) => Topic::Newcomer,
             Some(TopicKind::Event) => Topic::Event,
-Some(TopicKind::Progress) => Topic::Progress,
-Some(TopicKind::Connected) => Topic::Connected(PeerKey(subject)),
+            Some(TopicKind::Progress) => Topic::Progress,
+            Some(TopicKind::Connected) => Topic::Connected(PeerKey(subject)),
             Some(TopicKind::Ended) => Topic::Ended(PeerKey(subject)),
             Some(TopicKind::Space) => Topic::Space,
             Some(TopicKind::Closed) | None => Topic::Closed,

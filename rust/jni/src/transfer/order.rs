@@ -7,8 +7,8 @@ use ferroverbs_transfer::{
     Buffer, Direction, Id, Layout, Peer, RemoteRegion, SendMode, Strategy, TransferOptions,
 };
 use jni::Env;
-use jni::refs::IntoAuto;
 use jni::objects::{JByteArray, JLongArray, JObjectArray};
+use jni::refs::IntoAuto;
 
 use super::heap_array::HeapArray;
 use crate::convert::{Record, narrow, numbers};
@@ -129,9 +129,10 @@ impl Order {
 
     #[inline]
     fn range(&self, size: usize) -> Result<(usize, usize)> {
-        range(self.start, self.length, size) }
+        range(self.start, self.length, size)
+    }
 
-pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buffer> {
+    pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buffer> {
         if array.is_null() {
             return self.off_heap_buffer();
         }
@@ -148,11 +149,12 @@ pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buf
             // registers, and a request that writes is refused unless the region is writable.
             Ok(unsafe { Buffer::from_raw(address as *mut u8, len, Some(held)) })
         } else {
- // SAFETY: the promise to `Exchange::at`.
- unsafe { by_address(self.start, self.length, self.maps_file) }
-} }
+            // SAFETY: the promise to `Exchange::at`.
+            unsafe { by_address(self.start, self.length, self.maps_file) }
+        }
+    }
 
-#[inline]
+    #[inline]
     pub(crate) fn remote(&self) -> Result<RemoteRegion> {
         Ok(if self.has_remote == 0 {
             RemoteRegion::default()
@@ -185,7 +187,8 @@ pub(crate) fn buffer(&self, env: &Env<'_>, array: &JByteArray<'_>) -> Result<Buf
 
 #[inline]
 fn range(start: i64, length: i64, size: usize) -> Result<(usize, usize)> {
-    let (start, len): (usize, usize) = (narrow("the offset", start)?, narrow("the length", length)?);
+    let (start, len): (usize, usize) =
+        (narrow("the offset", start)?, narrow("the length", length)?);
     let complaint = || format!("{len} bytes from offset {start} pass the memory's end at {size}");
     (start + len <= size).then_some((start, len)).ok_or_else(|| Failure::Argument(complaint()))
 }
@@ -194,7 +197,9 @@ fn range(start: i64, length: i64, size: usize) -> Result<(usize, usize)> {
 /// The range is valid, and writable if need be, until its request's report.
 #[inline]
 unsafe fn by_address(start: i64, length: i64, maps_file: i64) -> Result<Buffer> {
-    let (start, len @ 1..) = range(start, length, usize::MAX)? else { return Ok(Buffer::default()) };
+    let (start, len @ 1..) = range(start, length, usize::MAX)? else {
+        return Ok(Buffer::default());
+    };
     let address = start as *mut u8;
     // SAFETY: the caller's promise.
     Ok(unsafe {
@@ -209,7 +214,11 @@ unsafe fn by_address(start: i64, length: i64, maps_file: i64) -> Result<Buffer> 
 ///
 /// # Safety
 /// As for `by_address`, for each part that has no array.
-pub(crate) unsafe fn gather(env: &mut Env<'_>, records: &JLongArray<'_>, arrays: &JObjectArray<'_, JByteArray<'_>>) -> Result<Buffer> {
+pub(crate) unsafe fn gather(
+    env: &mut Env<'_>,
+    records: &JLongArray<'_>,
+    arrays: &JObjectArray<'_, JByteArray<'_>>,
+) -> Result<Buffer> {
     let records = numbers(env, records)?;
     let buffer = |(index, Part { start, length, maps_file })| {
         let array = arrays.get_element(env, index)?.auto();

@@ -358,10 +358,7 @@ impl Binding<'_> {
     }
 
     /// Runs an [admission hook](crate::Admission::new) for the clients that wait, with the lock let go.
-    pub fn judge(
-        &mut self,
-        hook: impl FnMut(std::net::SocketAddr, &[u8]) -> Result<(), String>,
-    ) {
+    pub fn judge(&mut self, hook: impl FnMut(std::net::SocketAddr, &[u8]) -> Result<(), String>) {
         self.locked.judge(hook);
     }
 

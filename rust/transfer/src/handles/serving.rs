@@ -91,9 +91,11 @@ impl Peer {
     }
 
     /// The bytes of its open sends.
-pub fn queued_bytes(&self) -> u64 { self.identity.meters.queued_bytes.get() }
+    pub fn queued_bytes(&self) -> u64 {
+        self.identity.meters.queued_bytes.get()
+    }
 
-/// Ends the connection at once. Its open requests have failed on return, and their buffers are free.
+    /// Ends the connection at once. Its open requests have failed on return, and their buffers are free.
     ///
     /// What had not reached the peer is lost, and no close reports that. What it sent and the program has
     /// not taken is discarded, even if it had left already.

@@ -150,3 +150,30 @@ pub(crate) fn staged_bytes(buffer: &mut Slice) -> &mut [u8] {
     // writes, by which its one peer could garble the bytes, but those are only copied and never interpreted.
     unsafe { std::slice::from_raw_parts_mut(buffer.remote().address as *mut u8, buffer.len()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_that_peers_can_write_never_serves_a_second_one() -> Result<()> {
+        let domain = ferroverbs::Context::open("tcp0")?.create_protection_domain()?;
+        let mut staging =
+            Staging::new(&domain, Access::LOCAL_WRITE | Access::REMOTE_WRITE, 2 * SMALL);
+        (staging.small.most_lent, staging.large.most_lent) = (2, 2);
+        staging.reserve()?;
+        let mut owners = std::collections::HashMap::new();
+        for (serial, len) in
+            [1, 1, 2, 1, 3, 2].into_iter().flat_map(|it| [(it, 1), (it, SMALL + 1)])
+        {
+            let peer = PeerKey::new(serial, 0);
+            let buffer = staging.take(len, peer, 0)?.expect("none is lent");
+            assert_eq!(*owners.entry(buffer.remote().key).or_insert(peer), peer);
+            staging.give_back(buffer, peer);
+            assert!(domain.registered_bytes() <= 6 * SMALL as u64);
+        }
+        // A peer gets its own again, unless another has needed the room.
+        assert_eq!(owners.len(), 8);
+        Ok(())
+    }
+}

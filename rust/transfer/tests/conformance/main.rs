@@ -6,6 +6,7 @@ mod fixture;
 #[path = "../../../ferroverbs/tests/conformance/soak.rs"]
 mod soak;
 
+mod admission;
 mod connections;
 mod departures;
 mod details;
@@ -15,6 +16,8 @@ mod matching;
 mod messages;
 mod pair;
 mod puts;
+mod serving;
+mod sharing;
 mod strangers;
 mod timeouts;
 mod truncation;

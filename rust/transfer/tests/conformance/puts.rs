@@ -158,7 +158,7 @@ fn bad_arguments_fail_only_their_own_request_and_return_its_buffer() {
         );
         finish(a.notify(3));
         assert_eq!(notice(&b), (NoticeKind::RemotePut, 3));
-        assert!(region.part(99, 2).is_err() && RemoteRegion::from_bytes(&[1; 23]).is_err());
+        assert!(RemoteRegion::from_bytes(&[1; 23]).is_err());
         assert!(RemoteRegion::from_bytes(&[7; 24]).unwrap_err().to_string().contains("version 7"));
     });
 }

@@ -1,5 +1,6 @@
 //! A peer that is plain verbs, and can say anything.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use ferroverbs::cm::{Connection, EventKind};
@@ -9,10 +10,26 @@ use crate::fixture::{LOCAL, OPEN, Shorthand, assert_error, expect};
 use crate::pair::*;
 use crate::soak::{count, dice};
 
-fn hello(version: u8) -> Vec<u8> {
-    let (budget, packet_size) = (100_000u32.to_le_bytes(), 5000u16.to_le_bytes());
-    [&b"FVTL"[..], &[version, 0], &budget, &packet_size, &RemoteRegion::default().to_bytes(), &[0]]
-        .concat()
+/// A call with no secret and no introduction.
+pub(crate) fn hello(version: u8) -> Vec<u8> {
+    [&b"FVTL"[..], &[version], &[0; 19]].concat()
+}
+
+/// Connects and greets. Gives the worker's view of it too.
+pub(crate) fn stranger(device: &Device, own: &Worker, address: SocketAddr) -> (Connection, Peer) {
+    let mut options = device.options();
+    options.parameters.private_data = hello(3);
+    std::thread::scope(|scope| {
+        let accepted = scope.spawn(|| own.accept(PATIENCE).unwrap().unwrap());
+        let stranger = Connection::prepare(address, &options).unwrap();
+        (0..32).for_each(|_| stranger.expect_message(5000));
+        stranger.establish().unwrap();
+
+        device.let_settle();
+        let terms = frame(12, &[100_000, 5000, 0, 0], &[]);
+        stranger.post(SendRequest::send(stranger.holding(&packet(&terms), LOCAL)));
+        (stranger, accepted.join().unwrap())
+    })
 }
 
 fn frame(kind: u8, words: &[u64], payload: &[u8]) -> Vec<u8> {
@@ -31,15 +48,15 @@ fn packet(frames: &[u8]) -> Vec<u8> {
 fn another_version_or_program_is_refused_by_name() {
     on_every_device(|device| {
         let (own, mut options) = (worker(device, |_| {}), device.options());
-        options.parameters.private_data = hello(3);
+        options.parameters.private_data = hello(4);
         let client = Connection::prepare(own.listen(device.any_port()).unwrap(), &options).unwrap();
         client.id.connect(&options.parameters).unwrap();
         assert!(
-            expect(&client.events, EventKind::Rejected).private_data().starts_with(b"FVTL\x02\x00")
+            expect(&client.events, EventKind::Rejected).private_data().starts_with(b"FVTL\x03\x00")
         );
 
         for (answer, words) in [
-            (hello(3), "version 3 of the transfer protocol, and this side version 2"),
+            (hello(4), "version 4 of the transfer protocol, and this side version 3"),
             (vec![], "not a transfer worker"),
         ] {
             options.parameters.private_data = answer;
@@ -58,13 +75,13 @@ fn a_bad_frame_ends_only_its_own_connection() {
         let own = worker(device, |options| options.message_budget = 5000);
         let (bystander, seen) = join(device, &worker(device, |_| {}), &own);
         let others = seen.start_send(1, vec![0; 8], SendMode::Synchronous);
-        let (address, mut options) = (own.listen(device.any_port()).unwrap(), device.options());
-        options.parameters.private_data = hello(2);
+        let address = own.listen(device.any_port()).unwrap();
         for (bytes, words) in [
             (vec![0; 3], "too short"),
             (vec![9; 8], "never got"),
             (packet(&frame(1, &[0, 0], b"abc")[..22]), "passes the end"),
             (packet(&frame(99, &[], &[])), "no known form"),
+            (packet(&frame(12, &[100_000, 8, 0, 0], &[])), "leave no room"),
             (packet(&frame(3, &[], &[0; 65])), "no known form"),
             (packet(&frame(3, &[], &[]).repeat(257)), "overspent"),
             (packet(&frame(1, &[9], &[]).repeat(313)), "overspent"),
@@ -85,12 +102,7 @@ fn a_bad_frame_ends_only_its_own_connection() {
             (packet(&frame(5, &[others.id().number()], &[])), "names no request"),
             (packet(&frame(7, &[others.id().number()], &[])), "names no request"),
         ] {
-            let stranger = Connection::prepare(address, &options).unwrap();
-            (0..4).for_each(|_| stranger.expect_message(5000));
-            stranger.establish().unwrap();
-            device.let_settle();
-            stranger.post(SendRequest::send(stranger.holding(&packet(&[]), LOCAL)));
-            let peer = own.accept(PATIENCE).unwrap().unwrap();
+            let (stranger, peer) = stranger(device, &own, address);
             stranger.post(SendRequest::send(stranger.holding(&bytes, LOCAL)));
             assert_error(peer.receive(7, PATIENCE), ErrorKind::Connection, words);
             peer.close().unwrap();
@@ -128,20 +140,11 @@ fn random_frames_end_only_their_own_connection() {
     on_every_device(|device| {
         let own = worker(device, |options| options.progress_thread = false);
         let (bystander, seen) = join(device, &worker(device, |_| {}), &own);
-        let (address, mut options) = (own.listen(device.any_port()).unwrap(), device.options());
-        options.parameters.private_data = hello(2);
+        let address = own.listen(device.any_port()).unwrap();
         let (rounds, mut packets) = (count(8, 5000), 0);
         for round in 0..rounds {
             let others = seen.start_send(9, vec![7; 8], SendMode::Synchronous);
-            let (stranger, peer) = std::thread::scope(|scope| {
-                let accepted = scope.spawn(|| own.accept(PATIENCE).unwrap().unwrap());
-                let stranger = Connection::prepare(address, &options).unwrap();
-                (0..32).for_each(|_| stranger.expect_message(5000));
-                stranger.establish().unwrap();
-                device.let_settle();
-                stranger.post(SendRequest::send(stranger.holding(&packet(&[]), LOCAL)));
-                (stranger, accepted.join().unwrap())
-            });
+            let (stranger, peer) = stranger(device, &own, address);
             let (source, dice) = (stranger.blank(LONG, OPEN), &mut dice(round));
             let requests = [
                 peer.start_send(0, vec![0; 8], SendMode::Synchronous),

@@ -134,13 +134,13 @@ fn a_close_that_has_delivered_all_succeeds_whoever_was_idle() {
     on_every_device(|device| {
         let timeout = Duration::from_secs(2);
         let (a, b) = pair_with(device, |it| (it.progress_thread, it.timeout) = (false, timeout));
-        (0..30).for_each(|tag| a.send(tag, b"short").unwrap());
-        // Its offer takes the last slot, and so it cannot be taken back.
+        (0..29).for_each(|tag| a.send(tag, b"short").unwrap());
+        // Its offer takes the last slot that is not kept back, and so it cannot be taken back.
         assert_error(a.send_within(0, &[0; LONG], NOW), ErrorKind::TimedOut, "within");
         a.start_close();
         std::thread::sleep(timeout + MOMENT);
         a.close().unwrap();
-        (0..30).for_each(|tag| drop(b.receive(tag, PATIENCE).unwrap()));
+        (0..29).for_each(|tag| drop(b.receive(tag, PATIENCE).unwrap()));
     });
 }
 

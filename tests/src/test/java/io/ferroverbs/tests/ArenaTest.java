@@ -112,7 +112,9 @@ class ArenaTest {
           assertFalse(arena.tryClose());
           assertTrue(receive.cancel());
 
-          // This time the progress thread ends it.
+          // This time it has several buffers, and the progress thread ends it.
+          receive.setMemory(
+              ByteBuffer.allocateDirect(0), buffer.slice(0, 8), buffer.slice(8, LONG - 8));
           receive.receive(pair.server, 1);
           assertFalse(arena.tryClose());
           pair.toServer.send(1, pattern(LONG));

@@ -56,7 +56,8 @@ final class Misuse {
 
   /** Every other method that can throw an {@code IOException} must do so on a closed object. */
   private static final String WORKS_WHEN_CLOSED =
-      "close|destroy.*|deregister.*|ack.*|allocate|registerMemory|getBuffer|probe";
+      "close|destroy.*|deregister.*|ack.*|allocate.*|share|registerMemory|getBuffer|probe"
+          + "|discard|getCounters|awaitConnected";
 
   /** No embedded device has datagrams, and the hook works only within a connect or an accept. */
   private static final String CANNOT_SUCCEED =

@@ -28,6 +28,7 @@ import com.ibm.net.rdma.jverbs.verbs.QueuePair;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairAttribute;
 import com.ibm.net.rdma.jverbs.verbs.ReceiveWorkRequest;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
+import io.ferroverbs.transfer.Admission;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.RemoteRegion;
 import io.ferroverbs.transfer.Request;
@@ -145,8 +146,11 @@ final class Scenes {
   }
 
   private static void workers(Device device, Random dice, List<Object> made) throws Exception {
+    Admission hook = (from, introduction) -> Optional.empty();
+    made.add(hook);
     Worker server =
-        Worker.open(Workers.options(device).setProgressThread(true).setTimeout(BRIEFLY));
+        Worker.open(
+            Workers.options(device).setAdmission(hook).setProgressThread(true).setTimeout(BRIEFLY));
     made.add(server);
     Worker client = Worker.open(Workers.options(device).setTimeout(BRIEFLY));
     made.add(client);
@@ -164,6 +168,8 @@ final class Scenes {
       Collections.addAll(made, memory, theirs, put.setRemoteId(1).put(peer), put.explainGet(peer));
       Collections.addAll(
           made, RemoteRegion.of(theirs).toBytes(), own.newRequest().setMemory(memory));
+      made.add(own.share(memory, 0, 8, OPEN));
+      Optional.ofNullable(own.nextEvent(BRIEFLY)).ifPresent(made::add);
       put.explainPut(peer).windows().limit(1).forEach(made::add);
       made.add(own.newRequest().setMemory(memory).send(peer, 0));
       made.add(own.newRequest().setMemory(new byte[LONG]).send(peer, 1));

@@ -11,25 +11,25 @@ import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicReference;
 
-/** Connects and accepts one kind of link. */
-final class Connections<L extends Connection> extends RdmaPassiveEndpointGroup<L> {
+/** Connects and accepts one kind of connection. */
+final class Connections<C extends Connection> extends RdmaPassiveEndpointGroup<C> {
   final Duration timeout;
   private final VerbsContext device;
 
-  interface Factory<L extends Connection> {
-    L create(Connections<?> group, ConnectionId id) throws IOException;
+  interface Factory<C extends Connection> {
+    C create(Connections<?> group, ConnectionId id) throws IOException;
   }
 
   /** A null device has one chosen by the address. */
-  Connections(VerbsContext device, Duration timeout, Factory<L> factory) throws IOException {
+  Connections(VerbsContext device, Duration timeout, Factory<C> factory) throws IOException {
     this(device, timeout, factory, new AtomicReference<>());
   }
 
   private Connections(
       VerbsContext device,
       Duration timeout,
-      Factory<L> factory,
-      AtomicReference<Connections<L>> self)
+      Factory<C> factory,
+      AtomicReference<Connections<C>> self)
       throws IOException {
     super(id -> factory.create(self.get(), id));
     this.device = device;
@@ -38,31 +38,31 @@ final class Connections<L extends Connection> extends RdmaPassiveEndpointGroup<L
   }
 
   @Override
-  protected ConnectionParameter getConnectionParameter(L link) throws IOException {
+  protected ConnectionParameter getConnectionParameter(C connection) throws IOException {
     ConnectionParameter parameter = new ConnectionParameter();
-    parameter.setPrivateData(link.prepare());
+    parameter.setPrivateData(connection.prepare());
     return parameter;
   }
 
-  RdmaServerEndpoint<L> listen(InetSocketAddress address) throws IOException {
+  RdmaServerEndpoint<C> listen(InetSocketAddress address) throws IOException {
     return (device == null ? createServerEndpoint() : createServerEndpoint(device))
         .bind(address, 0);
   }
 
   /** The source may be null. */
-  L connect(InetSocketAddress source, InetSocketAddress server)
+  C connect(InetSocketAddress source, InetSocketAddress server)
       throws IOException, InterruptedException {
-    L link = device == null ? createEndpoint() : createEndpoint(device);
+    C connection = device == null ? createEndpoint() : createEndpoint(device);
     if (source != null) {
-      link.getConnectionId().bindAddress(source);
+      connection.getConnectionId().bindAddress(source);
     }
-    link.connect(server, (int) timeout.toMillis());
-    DeviceAttribute used = link.getConnectionId().getVerbsContext().queryDevice();
+    connection.connect(server, (int) timeout.toMillis());
+    DeviceAttribute used = connection.getConnectionId().getVerbsContext().queryDevice();
     if (used.getTransport() == DeviceAttribute.Transport.IBV_TRANSPORT_IWARP
         && !used.supports(DeviceAttribute.Capability.EMBEDDED)) {
       // A Soft-iWARP server can miss a message that comes right after the handshake.
       Thread.sleep(100);
     }
-    return link;
+    return connection;
   }
 }

@@ -129,13 +129,15 @@ final class Perf extends TwoEnded {
   void visit(InetSocketAddress source, InetSocketAddress server)
       throws IOException, InterruptedException {
     for (Trial trial : trials()) {
-      try (Connections<PerfClient> links =
+      try (Connections<PerfClient> connections =
           new Connections<>(
               namedDevice(), timeout, (group, id) -> new PerfClient(group, id, trial))) {
-        PerfClient link = links.connect(source, server);
+        PerfClient connection = connections.connect(source, server);
         print(
             Row.of(
-                link.device(), trial, link.measure(new Progress(trial.toString(), this::remark))));
+                connection.device(),
+                trial,
+                connection.measure(new Progress(trial.toString(), this::remark))));
       }
     }
   }
@@ -161,9 +163,9 @@ final class Perf extends TwoEnded {
 
   @Override
   void serve(InetSocketAddress own) throws IOException {
-    try (Connections<PerfServer> links =
+    try (Connections<PerfServer> connections =
         new Connections<>(namedDevice(), timeout, PerfServer::new)) {
-      RdmaServerEndpoint<PerfServer> listener = listen(links, own);
+      RdmaServerEndpoint<PerfServer> listener = listen(connections, own);
       do {
         try {
           serveRun(listener);
@@ -177,13 +179,13 @@ final class Perf extends TwoEnded {
   /** Serves one client's trials, one at a time so that none disturbs another. */
   private void serveRun(RdmaServerEndpoint<PerfServer> listener) throws IOException {
     for (int wait = -1; ; wait = (int) timeout.toMillis()) {
-      try (PerfServer link = listener.accept(wait)) {
-        if (link == null) {
+      try (PerfServer connection = listener.accept(wait)) {
+        if (connection == null) {
           throw new IOException("the client did not come back for its next measurement");
         }
-        link.serve();
-        print(new Served(link.peer(), link.device(), link.trial.toString()));
-        if (link.trial.isLast()) {
+        connection.serve();
+        print(new Served(connection.peer(), connection.device(), connection.trial.toString()));
+        if (connection.trial.isLast()) {
           return;
         }
       }

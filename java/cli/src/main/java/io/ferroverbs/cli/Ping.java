@@ -68,28 +68,28 @@ final class Ping extends TwoEnded {
         size >= PingConnection.LEAST_SIZE && size <= PingConnection.MOST_SIZE,
         "the size " + size + " is outside rping's range of 23 to 65535 bytes");
     requireUsage(count == null || count > 0, "the count is 0; leave -C out for no limit");
-    try (Connections<PingConnection> links =
+    try (Connections<PingConnection> connections =
         new Connections<>(namedDevice(), timeout, PingConnection::new)) {
-      PingConnection link = links.connect(source, server);
+      PingConnection connection = connections.connect(source, server);
       Progress progress = new Progress("pings", this::remark);
       for (long round = 0; count == null || round < count; round++) {
-        show(link.ping(round, size, validate));
+        show(connection.ping(round, size, validate));
         progress.update(System.nanoTime(), round + 1);
       }
-      link.disconnect();
-      print(new Summary(link.peer(), link.device(), count, validate));
+      connection.disconnect();
+      print(new Summary(connection.peer(), connection.device(), count, validate));
     }
   }
 
   @Override
   void serve(InetSocketAddress own) throws IOException {
-    try (Connections<PingConnection> links =
+    try (Connections<PingConnection> connections =
         new Connections<>(namedDevice(), timeout, PingConnection::new)) {
-      RdmaServerEndpoint<PingConnection> listener = listen(links, own);
+      RdmaServerEndpoint<PingConnection> listener = listen(connections, own);
       while (persistent) {
         try {
-          PingConnection link = listener.accept();
-          new Thread(() -> answerOrReport(link, listener)).start();
+          PingConnection connection = listener.accept();
+          new Thread(() -> answerOrReport(connection, listener)).start();
         } catch (IOException failure) {
           reportOrThrow(failure, listener.isClosed());
         }
@@ -100,10 +100,10 @@ final class Ping extends TwoEnded {
     }
   }
 
-  private void answerOrReport(PingConnection link, RdmaServerEndpoint<?> listener) {
+  private void answerOrReport(PingConnection connection, RdmaServerEndpoint<?> listener) {
     try {
       try {
-        answer(link);
+        answer(connection);
       } catch (UncheckedIOException noOutput) {
         report(noOutput);
         listener.close();
@@ -113,10 +113,10 @@ final class Ping extends TwoEnded {
     }
   }
 
-  private void answer(PingConnection link) throws IOException {
-    try (link) {
-      long rounds = link.serve(this::show);
-      print(new Summary(link.peer(), link.device(), rounds, false));
+  private void answer(PingConnection connection) throws IOException {
+    try (connection) {
+      long rounds = connection.serve(this::show);
+      print(new Summary(connection.peer(), connection.device(), rounds, false));
     }
   }
 

@@ -88,8 +88,8 @@ final class VerbsChecks extends Connection {
   /** Serves one client after another, until the listener is closed. */
   static Void serve(RdmaServerEndpoint<VerbsChecks> listener) {
     while (!listener.isClosed()) {
-      try (VerbsChecks link = listener.accept()) {
-        link.answer();
+      try (VerbsChecks connection = listener.accept()) {
+        connection.answer();
       } catch (IOException ended) {
         // Each connection ends so. The client reports what has gone wrong.
       }

@@ -42,11 +42,11 @@ final class WorkerChecks {
   static String serve(Worker worker, InetSocketAddress own, Duration timeout) throws IOException {
     try (Peer client = worker.accept();
         MemoryRegion region = worker.allocate(LONGEST);
-        Connections<VerbsChecks> links =
+        Connections<VerbsChecks> connections =
             new Connections<>(
                 worker.getProtectionDomain().getContext(), timeout, VerbsChecks::new)) {
       RdmaServerEndpoint<VerbsChecks> listener =
-          links.listen(new InetSocketAddress(own.getAddress(), 0));
+          connections.listen(new InetSocketAddress(own.getAddress(), 0));
       new Thread(new FutureTask<>(() -> VerbsChecks.serve(listener))).start();
       int port = ((InetSocketAddress) listener.getConnectionId().getSourceAddress()).getPort();
       ByteBuffer offer = ByteBuffer.allocate(RemoteRegion.BYTES + Integer.BYTES);

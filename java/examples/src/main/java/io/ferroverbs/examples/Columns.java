@@ -9,6 +9,7 @@ import io.ferroverbs.transfer.Layout;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.RemoteRegion;
 import io.ferroverbs.transfer.Request;
+import io.ferroverbs.transfer.Share;
 import io.ferroverbs.transfer.Strategy;
 import io.ferroverbs.transfer.Worker;
 import java.io.IOException;
@@ -57,12 +58,12 @@ public final class Columns {
     Path file = Files.write(Files.createTempFile("matrix", ".bin"), cells.array());
     try (Worker worker = Worker.open();
         MemoryRegion matrix =
-            worker
-                .getProtectionDomain()
-                .mapMemoryRegion(file, 0, cells.capacity(), MemoryRegion.IBV_ACCESS_REMOTE_READ)) {
+            worker.getProtectionDomain().mapMemoryRegion(file, 0, cells.capacity(), 0);
+        Share share =
+            worker.share(matrix, 0, cells.capacity(), MemoryRegion.IBV_ACCESS_REMOTE_READ)) {
       readers.start(worker.listen(anyPort));
       Peer reader = inTime(worker.accept(PATIENCE));
-      reader.send(MATRIX, RemoteRegion.of(matrix).toBytes());
+      reader.send(MATRIX, share.getRemote().toBytes());
       reader.receive(DONE);
     } finally {
       Files.delete(file);
@@ -81,7 +82,7 @@ public final class Columns {
 
   private static void compare(Peer owner, RemoteRegion matrix, Part part) throws IOException {
     System.out.printf("%s of %d by %d cells%n", part.name, part.height, part.width);
-    try (MemoryRegion into = owner.getWorker().allocate(part.layout().getSize())) {
+    try (MemoryRegion into = owner.getWorker().allocatePrivate(part.layout().getSize())) {
       Request get =
           owner
               .getWorker()

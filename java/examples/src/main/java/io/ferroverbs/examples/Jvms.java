@@ -7,7 +7,9 @@ import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /** Runs an example's processes on this host. Closing it ends those that are left. */
 final class Jvms implements AutoCloseable {
@@ -25,6 +27,9 @@ final class Jvms implements AutoCloseable {
   static final Duration PATIENCE = Duration.ofSeconds(90);
 
   private static final String JOIN = "--join";
+
+  /** What the processes that it starts get beside this one's variables. */
+  final Map<String, String> environment = new HashMap<>();
 
   private final Class<?> main;
   private final List<Process> started = new ArrayList<>();
@@ -78,11 +83,14 @@ final class Jvms implements AutoCloseable {
   }
 
   /** Starts the next process, and tells it where the first listens. */
-  void start(InetSocketAddress first) throws IOException {
+  Process start(InetSocketAddress first) throws IOException {
     String host = first.getAddress().getHostAddress();
     String number = String.valueOf(started.size() + 1);
-    started.add(
-        like(main, JOIN, host, String.valueOf(first.getPort()), number).inheritIO().start());
+    ProcessBuilder command = like(main, JOIN, host, String.valueOf(first.getPort()), number);
+    command.environment().putAll(environment);
+    Process process = command.inheritIO().start();
+    started.add(process);
+    return process;
   }
 
   private void await() throws IOException, InterruptedException {

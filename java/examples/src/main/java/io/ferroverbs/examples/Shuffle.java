@@ -8,6 +8,7 @@ import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import io.ferroverbs.transfer.Message;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.RemoteRegion;
+import io.ferroverbs.transfer.Share;
 import io.ferroverbs.transfer.Worker;
 import java.io.IOException;
 import java.net.InetSocketAddress;
@@ -21,8 +22,8 @@ import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
 /**
- * Four processes exchange partitions all-to-all. Each offers the others their share of its keys,
- * gets what it is offered, and frees a partition when the id of its reader arrives.
+ * Four processes exchange partitions all-to-all. Each shares with the others their ranges of its
+ * keys, gets what it is offered, and revokes a share when the id of its reader arrives.
  */
 public final class Shuffle {
   private static final int PROCESSES = 4;
@@ -81,13 +82,18 @@ public final class Shuffle {
 
   private static void shuffle(Worker worker, int rank, List<InetSocketAddress> all)
       throws IOException {
-    MemoryRegion[] offered = new MemoryRegion[PROCESSES];
+    MemoryRegion own = worker.allocatePrivate((long) KEYS_EACH * Long.BYTES);
+    LongBuffer sorted = own.getBuffer().asLongBuffer();
+    Share[] offered = new Share[PROCESSES];
     for (int reader = 0; reader < PROCESSES; reader++) {
       if (reader != rank) {
         long[] keys = partition(rank, reader).toArray();
-        offered[reader] = worker.allocate((long) keys.length * Long.BYTES);
-        offered[reader].getBuffer().asLongBuffer().put(keys);
-        worker.connect(all.get(reader)).send(OFFER, RemoteRegion.of(offered[reader]).toBytes());
+        long offset = (long) sorted.position() * Long.BYTES;
+        sorted.put(keys);
+        offered[reader] =
+            worker.share(
+                own, offset, (long) keys.length * Long.BYTES, MemoryRegion.IBV_ACCESS_REMOTE_READ);
+        worker.connect(all.get(reader)).send(OFFER, offered[reader].getRemote().toBytes());
       }
     }
 
@@ -95,7 +101,7 @@ public final class Shuffle {
     while (fetched.size() < PROCESSES - 1) {
       Message offer = inTime(worker.receive(OFFER, PATIENCE));
       RemoteRegion theirs = RemoteRegion.fromBytes(offer.getBytes());
-      MemoryRegion into = worker.allocate(theirs.getLength());
+      MemoryRegion into = worker.allocatePrivate(theirs.getLength());
       fetched.add(into);
       worker
           .newRequest()

@@ -13,9 +13,11 @@ public final class Checks {
     return value;
   }
 
-  public static int notNegative(String what, int value) { return (int) notNegative(what, (long) value); }
+  public static int notNegative(String what, int value) {
+    return (int) notNegative(what, (long) value);
+  }
 
-public static long notNegative(String what, long value) {
+  public static long notNegative(String what, long value) {
     if (value < 0) {
       throw new IllegalArgumentException(what + " is " + value + ", which is negative");
     }

@@ -27,7 +27,7 @@ public final class NativeFailures {
           case Abi.ERROR_TRUNCATED -> VerbsException.Kind.TRUNCATED;
           case Abi.ERROR_NO_SPACE -> VerbsException.Kind.NO_SPACE;
           case Abi.ERROR_DENIED -> VerbsException.Kind.DENIED;
-default -> VerbsException.Kind.SYSTEM;
+          default -> VerbsException.Kind.SYSTEM;
         };
     return new VerbsException(named, verb, errno, detail, advice);
   }

@@ -18,8 +18,6 @@ public final class NativeLayouts {
 
   public static native byte[] describeRegion(long region) throws VerbsException;
 
-  
-
   public static native long[] readRegion(byte[] remote);
 
   public static native long planBufferSize(long plan);

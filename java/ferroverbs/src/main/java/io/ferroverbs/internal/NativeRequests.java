@@ -14,10 +14,13 @@ public final class NativeRequests {
       throws VerbsException;
 
   /** As {@link #start}, with a part record and an array or null for each buffer. */
-public static native long startGathered(long worker, long peer, long exchange, long[] records, byte[][] arrays) throws VerbsException;
+  public static native long startGathered(
+      long worker, long peer, long exchange, long[] records, byte[][] arrays) throws VerbsException;
 
-/** Returns a plan, for memory that is given as to either start. */
-  public static native long explain(long peer, long exchange, byte[] array, long[] records, byte[][] arrays) throws VerbsException;
+  /** Returns a plan, for memory that is given as to either start. */
+  public static native long explain(
+      long peer, long exchange, byte[] array, long[] records, byte[][] arrays)
+      throws VerbsException;
 
   /** Returns a CANCEL constant of Abi. */
   public static native int cancel(long worker, long request, boolean wantsReport);

@@ -18,7 +18,8 @@ public final class NativeWorkers {
   public static native long domain(long worker) throws VerbsException;
 
   /** With a domain of zero, the worker chooses its device. The secret may be null. */
-public static native long create(long domain, long[] tuning, byte[] secret, byte[] introduction) throws VerbsException;
+  public static native long create(long domain, long[] tuning, byte[] secret, byte[] introduction)
+      throws VerbsException;
 
   /** Ends the sleep of the thread that sleeps on the worker, or is about to. */
   public static native void interruptSleep(long worker);
@@ -37,7 +38,8 @@ public static native long create(long domain, long[] tuning, byte[] secret, byte
 
   public static native boolean accept(long worker, long exchange) throws VerbsException;
 
-  public static native void connect(long worker, String address, long nanos, boolean willWait, long exchange)
+  public static native void connect(
+      long worker, String address, long nanos, boolean willWait, long exchange)
       throws VerbsException;
 
   public static native boolean testGroup(long worker, int group) throws VerbsException;
@@ -49,7 +51,7 @@ public static native long create(long domain, long[] tuning, byte[] secret, byte
   public static native String address(long peer) throws VerbsException;
 
   /** Makes progress, and throws if the connection never will be made. */
-public static native boolean testConnected(long peer) throws VerbsException;
+  public static native boolean testConnected(long peer) throws VerbsException;
 
   public static native void startClosingPeer(long peer, long nanos);
 

@@ -45,17 +45,26 @@ public final class Counters {
     return figures[Abi.COUNTER_BYTES_GOT];
   }
 
-  /** Returns the bytes that peers have written here. No adapter tells of those, nor {@code shm0} where a peer has mapped a whole region. */
+  /**
+   * Returns the bytes that peers have written here. No adapter tells of those, nor {@code shm0}
+   * where a peer has mapped a whole region.
+   */
   public long getBytesWrittenByPeers() {
     return figures[Abi.COUNTER_BYTES_WRITTEN_BY_PEERS];
   }
 
-  /** Returns the same for reads: gets, messages that were read in place, and a byte for each check of life. */
+  /**
+   * Returns the same for reads: gets, messages that were read in place, and a byte for each check
+   * of life.
+   */
   public long getBytesReadByPeers() {
     return figures[Abi.COUNTER_BYTES_READ_BY_PEERS];
   }
 
-  /** Returns the requests with a peer that have failed, or that a full queue has refused. Cancelled ones do not count. */
+  /**
+   * Returns the requests with a peer that have failed, or that a full queue has refused. Cancelled
+   * ones do not count.
+   */
   public long getFailedRequests() {
     return figures[Abi.COUNTER_FAILED_REQUESTS];
   }
@@ -80,7 +89,10 @@ public final class Counters {
     return figures[Abi.COUNTER_DISCARDED_MESSAGES];
   }
 
-  /** Returns the bytes that are registered now: all of a worker's protection domain, or a peer's packets. */
+  /**
+   * Returns the bytes that are registered now: all of a worker's protection domain, or a peer's
+   * packets.
+   */
   public long getRegisteredBytes() {
     return figures[Abi.COUNTER_REGISTERED_BYTES];
   }

@@ -46,10 +46,11 @@ final class Driver {
 
   private final Judge judge;
 
-/** Whether a call has said that clients wait for the hook, which has not been run since. */
-private volatile boolean hasApplicants;
+  /** Whether a call has said that clients wait for the hook, which has not been run since. */
+  private volatile boolean hasApplicants;
 
-Driver(Worker worker, long value, Admission hook) { judge = new Judge(hook);
+  Driver(Worker worker, long value, Admission hook) {
+    judge = new Judge(hook);
     peers = new Peers(worker);
     waits = new Waits(this, value);
     handle = new Handle(value, () -> windDown(value), unless(isDrained, slots.memoryKeeper()));
@@ -157,7 +158,9 @@ Driver(Worker worker, long value, Admission hook) { judge = new Judge(hook);
     int count = 0;
     do {
       count += finish(exchange);
-if (exchange.header.getLong(Abi.HEADER_HAS_APPLICANTS) != 0) { hasApplicants = true; }
+      if (exchange.header.getLong(Abi.HEADER_HAS_APPLICANTS) != 0) {
+        hasApplicants = true;
+      }
       int tokens = (int) exchange.header.getLong(Abi.HEADER_TOKENS);
       for (int at = Abi.EXCHANGE_TOKENS; tokens > 0; tokens--, at += Long.BYTES) {
         // A thread that has given up may have passed its slot on.
@@ -198,13 +201,18 @@ if (exchange.header.getLong(Abi.HEADER_HAS_APPLICANTS) != 0) { hasApplicants = t
   }
 
   /** Runs the listeners, completes the futures and judges the clients that are due. */
-void announce(boolean mayHaveFollowers) { if (hasDue()) {
+  void announce(boolean mayHaveFollowers) {
+    if (hasDue()) {
       // However long those take, the threads that wait must not.
       if (mayHaveFollowers) {
         collect(Abi.COLLECT_RELIEF);
       }
       due.announce();
-if (hasApplicants) { hasApplicants = false; NativeServing.judge(handle(), judge); Reference.reachabilityFence(this); }
+      if (hasApplicants) {
+        hasApplicants = false;
+        NativeServing.judge(handle(), judge);
+        Reference.reachabilityFence(this);
+      }
     }
   }
 

@@ -67,10 +67,11 @@ final class Exchange {
 
   /** Returns the peer that is named at an offset of the body, which is {@code likely}, or null. */
   Peer peerAt(int at, Peer likely) throws VerbsException {
-    return peerOf(body.getLong(at + Abi.NAME_KEY), body.getLong(at + Abi.NAME_HANDLE), likely); }
+    return peerOf(body.getLong(at + Abi.NAME_KEY), body.getLong(at + Abi.NAME_HANDLE), likely);
+  }
 
-/** As {@link #peerAt}, for a name that this call has given otherwise. */
-Peer peerOf(long key, long fresh, Peer likely) throws VerbsException {
+  /** As {@link #peerAt}, for a name that this call has given otherwise. */
+  Peer peerOf(long key, long fresh, Peer likely) throws VerbsException {
     if (fresh != 0) {
       return peers.meet(key, fresh, likely);
     }

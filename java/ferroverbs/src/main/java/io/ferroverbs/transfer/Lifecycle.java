@@ -86,7 +86,7 @@ final class Lifecycle {
       body.putLong(Abi.ORDER_CLAIM, claim);
       body.putLong(Abi.ORDER_LONGEST, Envelope.LONGEST);
       started = submit(order.write(body, job), with.peerHandle(), exchange.address());
-if (started == Abi.STARTED_SENT) {
+      if (started == Abi.STARTED_SENT) {
         noteSent((Peer) with, tag, body.getLong(Abi.ORDER_LENGTH));
       } else if (started == Abi.STARTED_FINISHED) {
         read(exchange, 0);
@@ -108,16 +108,23 @@ if (started == Abi.STARTED_SENT) {
   }
 
   private long submit(Object memory, long with, long exchange) throws VerbsException {
- if (memory instanceof byte[] array) { return NativeRequests.start(driver.handle(), with, exchange, array); }
- else if (memory instanceof ByteBuffer buffer) { slot.pin(buffer); }
- else if (memory instanceof Parts parts) {
-   for (ByteBuffer buffer : parts.direct) { if (buffer != null) { slot.pin(buffer); } }
-   return NativeRequests.startGathered(driver.handle(), with, exchange, parts.records, parts.arrays);
- }
- return Checks.succeeded(FastTransfers.start(driver.handle(), with, exchange));
-}
+    if (memory instanceof byte[] array) {
+      return NativeRequests.start(driver.handle(), with, exchange, array);
+    } else if (memory instanceof ByteBuffer buffer) {
+      slot.pin(buffer);
+    } else if (memory instanceof Parts parts) {
+      for (ByteBuffer buffer : parts.direct) {
+        if (buffer != null) {
+          slot.pin(buffer);
+        }
+      }
+      return NativeRequests.startGathered(
+          driver.handle(), with, exchange, parts.records, parts.arrays);
+    }
+    return Checks.succeeded(FastTransfers.start(driver.handle(), with, exchange));
+  }
 
-private void noteSent(Peer to, long ownTag, long bytes) {
+  private void noteSent(Peer to, long ownTag, long bytes) {
     id = 0;
     peer = to;
     tag = ownTag;

@@ -70,15 +70,21 @@ final class Order {
   }
 
   static ByteBuffer usable(ByteBuffer buffer) {
- if (!buffer.hasArray() && !buffer.isDirect()) { throw new IllegalArgumentException("the buffer is read-only and on the heap, so it hides its bytes. Give its array"); }
- return buffer;
-}
+    if (!buffer.hasArray() && !buffer.isDirect()) {
+      throw new IllegalArgumentException(
+          "the buffer is read-only and on the heap, so it hides its bytes. Give its array");
+    }
+    return buffer;
+  }
 
-private static void checkWritable(boolean isReadOnly, int job) {
- if (isReadOnly && (job == Abi.JOB_GET || job == Abi.JOB_RECEIVE || job == Abi.JOB_RECEIVE_CLAIMED)) { throw new IllegalArgumentException("the buffer is read-only, and this would write to it"); }
-}
+  private static void checkWritable(boolean isReadOnly, int job) {
+    if (isReadOnly
+        && (job == Abi.JOB_GET || job == Abi.JOB_RECEIVE || job == Abi.JOB_RECEIVE_CLAIMED)) {
+      throw new IllegalArgumentException("the buffer is read-only, and this would write to it");
+    }
+  }
 
-Transfer transfer() {
+  Transfer transfer() {
     Transfer own = transfer;
     if (own == null) {
       own = new Transfer();
@@ -102,7 +108,8 @@ Transfer transfer() {
   }
 
   /**
-   * Returns the array or the parts that native code needs, or the direct buffer that must outlive the request.
+   * Returns the array or the parts that native code needs, or the direct buffer that must outlive
+   * the request.
    */
   Object write(Block block, int job) {
     block.putLong(Abi.ORDER_JOB, job);
@@ -121,9 +128,13 @@ Transfer transfer() {
       own = null;
     } else if (own instanceof ByteBuffer buffer) {
       checkWritable(buffer.isReadOnly(), job);
-start =
+      start =
           Objects.checkFromIndexSize(start, bytes, buffer.capacity()) + Buffers.addressOf(buffer);
-      mapsFile = Buffers.mapsFile(buffer); } else if (own instanceof Parts parts) { checkWritable(parts.isReadOnly, job); bytes = parts.length; }
+      mapsFile = Buffers.mapsFile(buffer);
+    } else if (own instanceof Parts parts) {
+      checkWritable(parts.isReadOnly, job);
+      bytes = parts.length;
+    }
     block.putLong(Abi.ORDER_MAPS_FILE, mapsFile ? 1 : 0);
     block.putLong(Abi.ORDER_REGION, region);
     block.putLong(Abi.ORDER_START, start);

@@ -22,12 +22,13 @@ public final class Peer extends Source implements AutoCloseable {
   private final Handle handle;
   private final long key;
   private final String address;
-private final byte[] introduction;
+  private final byte[] introduction;
 
   Peer(Worker worker, long key, String address, byte[] introduction, Handle handle) {
     this.worker = worker;
     this.key = key;
-    this.address = address; this.introduction = introduction;
+    this.address = address;
+    this.introduction = introduction;
     this.handle = handle;
   }
 
@@ -71,26 +72,57 @@ private final byte[] introduction;
   }
 
   /** Returns what it has said of itself when it called. That is nothing if this side has called. */
-public byte[] getIntroduction() { return introduction.clone(); }
+  public byte[] getIntroduction() {
+    return introduction.clone();
+  }
 
-/** Tells whether its connection has been made, and is not known to have ended. This makes no progress. */
-public boolean isConnected() { try { return NativeServing.isConnected(peerHandle()); } finally { Reference.reachabilityFence(this); } }
+  /**
+   * Tells whether its connection has been made, and is not known to have ended. This makes no
+   * progress.
+   */
+  public boolean isConnected() {
+    try {
+      return NativeServing.isConnected(peerHandle());
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
 
-/** Waits until its connection has been made, and tells whether that was in time. It throws if that never will be. */
-public boolean awaitConnected(Duration timeout) throws IOException { return awaitConnectedWithin(Waits.nanos(timeout)); }
+  /**
+   * Waits until its connection has been made, and tells whether that was in time. It throws if that
+   * never will be.
+   */
+  public boolean awaitConnected(Duration timeout) throws IOException {
+    return awaitConnectedWithin(Waits.nanos(timeout));
+  }
 
-boolean awaitConnectedWithin(long nanos) throws IOException {
-  Waits.Taker<Peer> test = () -> handle.call(NativeWorkers::testConnected) ? this : null;
-  return driver().waits.take(Abi.TOPIC_CONNECTED, key, nanos, test) != null;
-}
+  boolean awaitConnectedWithin(long nanos) throws IOException {
+    Waits.Taker<Peer> test = () -> handle.call(NativeWorkers::testConnected) ? this : null;
+    return driver().waits.take(Abi.TOPIC_CONNECTED, key, nanos, test) != null;
+  }
 
-/** Tells whether it takes a send, put or get. Once its queue is full this is false until half has left, and then {@link PeerEvent.Kind#WRITABLE} comes. */
-public boolean isWritable() { try { return NativeServing.isWritable(peerHandle()); } finally { Reference.reachabilityFence(this); } }
+  /**
+   * Tells whether it takes a send, put or get. Once its queue is full this is false until half has
+   * left, and then {@link PeerEvent.Kind#WRITABLE} comes.
+   */
+  public boolean isWritable() {
+    try {
+      return NativeServing.isWritable(peerHandle());
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
 
-/** Returns the bytes of its open sends. */
-public long getQueuedBytes() { try { return NativeServing.queuedBytes(peerHandle()); } finally { Reference.reachabilityFence(this); } }
+  /** Returns the bytes of its open sends. */
+  public long getQueuedBytes() {
+    try {
+      return NativeServing.queuedBytes(peerHandle());
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
 
-/** Returns why the connection has ended, or null if the worker has not noticed that it has. */
+  /** Returns why the connection has ended, or null if the worker has not noticed that it has. */
   public VerbsException getFailure() {
     try {
       return Failures.take(handle.call(NativeWorkers::failure));
@@ -121,19 +153,32 @@ public long getQueuedBytes() { try { return NativeServing.queuedBytes(peerHandle
     return new Lifecycle(driver(), null).call(order, Abi.JOB_REVOCABLE_SEND, this, tag, nanos);
   }
 
-  /** Starts to {@link #close()} the connection. Its {@linkplain Worker#nextEvent event} tells when it has ended, and a close then returns at once. */
-public void startClose() { startCloseWithin(Waits.FOREVER); }
+  /**
+   * Starts to {@link #close()} the connection. Its {@linkplain Worker#nextEvent event} tells when
+   * it has ended, and a close then returns at once.
+   */
+  public void startClose() {
+    startCloseWithin(Waits.FOREVER);
+  }
 
-private void startCloseWithin(long nanos) { NativeWorkers.startClosingPeer(peerHandle(), nanos); Reference.reachabilityFence(this); }
+  private void startCloseWithin(long nanos) {
+    NativeWorkers.startClosingPeer(peerHandle(), nanos);
+    Reference.reachabilityFence(this);
+  }
 
-/**
- * Ends the connection at once. Its open requests have failed on return, and their memory is free.
- *
- * <p>What had not reached the peer is lost, and no close reports that. What it sent and the program has not taken is discarded, even if it had left already.
- */
-public void abort() { NativeServing.abort(peerHandle()); Reference.reachabilityFence(this); driver().settle(); }
+  /**
+   * Ends the connection at once. Its open requests have failed on return, and their memory is free.
+   *
+   * <p>What had not reached the peer is lost, and no close reports that. What it sent and the
+   * program has not taken is discarded, even if it had left already.
+   */
+  public void abort() {
+    NativeServing.abort(peerHandle());
+    Reference.reachabilityFence(this);
+    driver().settle();
+  }
 
-/**
+  /**
    * Ends the connection, once what has finished here has reached the peer, buffered messages
    * included. It throws if that takes longer than the worker's timeout, or if any of it may be
    * lost. An interrupt does not end this wait.

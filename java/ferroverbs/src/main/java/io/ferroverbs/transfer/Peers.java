@@ -44,7 +44,13 @@ final class Peers {
       NativeRuntime.release(handle);
       return same;
     }
-    Peer peer = new Peer(worker, key, NativeWorkers.address(handle), NativeServing.introduction(handle), adopt(handle));
+    Peer peer =
+        new Peer(
+            worker,
+            key,
+            NativeWorkers.address(handle),
+            NativeServing.introduction(handle),
+            adopt(handle));
     if (!isClosed && (latest == null || latest.key() < key)) {
       Peer[] next = Arrays.copyOf(known, Math.max(known.length, index + 1));
       next[index] = peer;

@@ -12,7 +12,8 @@ import java.util.Arrays;
 
 /**
  * A range of a worker's registered memory, as its peers name it. It is immutable, and grants
- * nothing by itself: the owner's device checks every access against the {@link Share} or the whole region that it was made of.
+ * nothing by itself: the owner's device checks every access against the {@link Share} or the whole
+ * region that it was made of.
  */
 public final class RemoteRegion {
   /** The length of its serialised form. */
@@ -26,7 +27,10 @@ public final class RemoteRegion {
     fields = NativeLayouts.readRegion(bytes);
   }
 
-  /** Describes a region of this process, for a peer that may have all of it until it is closed. {@link Worker#share} opens less. */
+  /**
+   * Describes a region of this process, for a peer that may have all of it until it is closed.
+   * {@link Worker#share} opens less.
+   */
   public static RemoteRegion of(MemoryRegion region) throws IOException {
     Checks.given("the region", region);
     return new RemoteRegion(VerbsAccess.handle(region).call(NativeLayouts::describeRegion));

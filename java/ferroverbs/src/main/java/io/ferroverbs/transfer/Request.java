@@ -21,8 +21,8 @@ import java.util.function.Consumer;
  *
  * <p>Settings stay until they are changed, and are read when it starts. One thread at a time may
  * change them; any may wait or cancel. Leave its memory alone until it is done. It goes on even if
- * the program drops it. A mistake in the arguments, or a full queue, is thrown at the start, and any other failure is
- * its outcome.
+ * the program drops it. A mistake in the arguments, or a full queue, is thrown at the start, and
+ * any other failure is its outcome.
  */
 public final class Request {
   private final Driver driver;
@@ -67,21 +67,26 @@ public final class Request {
    * confined to another thread.
    */
   public Request setMemory(ByteBuffer buffer) {
-    if (Order.usable(Checks.given("the buffer", buffer)).hasArray()) { return setMemory(buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining()); }
-order.setMemory(buffer, buffer.position(), buffer.remaining());
+    if (Order.usable(Checks.given("the buffer", buffer)).hasArray()) {
+      return setMemory(
+          buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining());
+    }
+    order.setMemory(buffer, buffer.position(), buffer.remaining());
     return this;
   }
 
   /**
- * Uses what remains of several buffers now, as one: a send or put gathers them, and a receive or get fills them in turn. They are copied to and from the worker's own memory, and never used in place. Each is otherwise as for {@link #setMemory(ByteBuffer)}.
- */
-public Request setMemory(ByteBuffer... buffers) {
-  Parts parts = new Parts(Checks.given("the buffers", buffers));
-  order.setMemory(parts, 0, parts.length);
-  return this;
-}
+   * Uses what remains of several buffers now, as one: a send or put gathers them, and a receive or
+   * get fills them in turn. They are copied to and from the worker's own memory, and never used in
+   * place. Each is otherwise as for {@link #setMemory(ByteBuffer)}.
+   */
+  public Request setMemory(ByteBuffer... buffers) {
+    Parts parts = new Parts(Checks.given("the buffers", buffers));
+    order.setMemory(parts, 0, parts.length);
+    return this;
+  }
 
-/** Sets the peer's memory that a put or get goes with, from its start. */
+  /** Sets the peer's memory that a put or get goes with, from its start. */
   public Request setRemote(RemoteRegion region) {
     return setRemote(region, 0);
   }
@@ -239,7 +244,11 @@ public Request setMemory(ByteBuffer... buffers) {
           Object memory =
               order.write(it.body, operation == Operation.PUT ? Abi.JOB_PUT : Abi.JOB_GET);
           byte[] array = memory instanceof byte[] own ? own : null;
-          long plan = memory instanceof Parts parts ? NativeRequests.explain(with.peerHandle(), it.address(), null, parts.records, parts.arrays) : NativeRequests.explain(with.peerHandle(), it.address(), array, null, null);
+          long plan =
+              memory instanceof Parts parts
+                  ? NativeRequests.explain(
+                      with.peerHandle(), it.address(), null, parts.records, parts.arrays)
+                  : NativeRequests.explain(with.peerHandle(), it.address(), array, null, null);
           return new Plan(plan, operation, order.transfer().displacement);
         });
   }

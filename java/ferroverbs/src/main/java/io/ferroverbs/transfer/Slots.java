@@ -27,22 +27,30 @@ final class Slots {
     private ByteBuffer buffer;
     private Object arena;
 
-/** The request's further buffers, if it has several. */
-private Pin next;
+    /** The request's further buffers, if it has several. */
+    private Pin next;
 
-void hold(ByteBuffer memory) {
-  Pin own = this;
-  if (buffer != null) { own = new Pin(); own.next = next; next = own; }
-  own.arena = Buffers.holdArena(memory);
-  own.buffer = memory;
-}
+    void hold(ByteBuffer memory) {
+      Pin own = this;
+      if (buffer != null) {
+        own = new Pin();
+        own.next = next;
+        next = own;
+      }
+      own.arena = Buffers.holdArena(memory);
+      own.buffer = memory;
+    }
 
-void release() {
-  if (buffer != null) {
-    for (Pin own = this; own != null; own = own.next) { Buffers.release(own.arena); }
-    buffer = null; arena = null; next = null;
-  }
-}
+    void release() {
+      if (buffer != null) {
+        for (Pin own = this; own != null; own = own.next) {
+          Buffers.release(own.arena);
+        }
+        buffer = null;
+        arena = null;
+        next = null;
+      }
+    }
   }
 
   /** It belongs to whoever took it, until native code has its request, and then to its reporter. */

@@ -78,20 +78,29 @@ public abstract sealed class Source permits Worker, Peer {
   }
 
   /**
- * Drops the messages with this tag, now and as they come, and releases their senders.
- *
- * <p>That holds until a new receive names the tag, or for the worker's latest 65,536 discards. An open receive that names the tag still gets its message.
- */
-public void discard(long tag) throws IOException {
-  try { NativeServing.discard(driver().handle(), peerHandle(), tag); } finally { Reference.reachabilityFence(this); }
-}
+   * Drops the messages with this tag, now and as they come, and releases their senders.
+   *
+   * <p>That holds until a new receive names the tag, or for the worker's latest 65,536 discards. An
+   * open receive that names the tag still gets its message.
+   */
+  public void discard(long tag) throws IOException {
+    try {
+      NativeServing.discard(driver().handle(), peerHandle(), tag);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
 
-/** Returns its figures now. A peer's outlast its connection, until the worker is closed. */
-public Counters getCounters() throws IOException {
-  try { return new Counters(NativeServing.counters(driver().handle(), peerHandle())); } finally { Reference.reachabilityFence(this); }
-}
+  /** Returns its figures now. A peer's outlast its connection, until the worker is closed. */
+  public Counters getCounters() throws IOException {
+    try {
+      return new Counters(NativeServing.counters(driver().handle(), peerHandle()));
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
 
-/** Waits for the next local or remote id. */
+  /** Waits for the next local or remote id. */
   public Notice probe() throws IOException {
     return probeWithin(Waits.FOREVER);
   }

@@ -47,7 +47,9 @@ public final class Worker extends Source implements AutoCloseable {
     Admission hook = options.admission();
     Library.require();
     Handle.Call<Long> create = own -> options.create(own, hook != null);
-    driver = new Driver(this, domain == null ? create.on(0) : VerbsAccess.handle(domain).call(create), hook);
+    driver =
+        new Driver(
+            this, domain == null ? create.on(0) : VerbsAccess.handle(domain).call(create), hook);
   }
 
   /**
@@ -126,23 +128,26 @@ public final class Worker extends Source implements AutoCloseable {
   }
 
   /** As {@link #allocate}, with no remote rights. Peers reach only the ranges that are shared. */
-public MemoryRegion allocatePrivate(long length) throws IOException {
-  return domain().allocateMemoryRegion(length, MemoryRegion.IBV_ACCESS_LOCAL_WRITE);
-}
-
-/**
- * Opens a range of a region to the peers that are given the share's remote region.
- *
- * @param access {@link MemoryRegion#IBV_ACCESS_REMOTE_READ}, {@link MemoryRegion#IBV_ACCESS_REMOTE_WRITE} or both. The region needs no remote rights of its own
- */
-public Share share(MemoryRegion region, long offset, long length, int access) throws IOException {
-  if (Checks.given("the region", region).getProtectionDomain() != domain()) {
-    throw Checks.foreign("share memory", "the region is registered in another protection domain than the worker's");
+  public MemoryRegion allocatePrivate(long length) throws IOException {
+    return domain().allocateMemoryRegion(length, MemoryRegion.IBV_ACCESS_LOCAL_WRITE);
   }
-  return new Share(region, offset, length, access);
-}
 
-/** Makes a request, which can be used for one operation after another. */
+  /**
+   * Opens a range of a region to the peers that are given the share's remote region.
+   *
+   * @param access {@link MemoryRegion#IBV_ACCESS_REMOTE_READ}, {@link
+   *     MemoryRegion#IBV_ACCESS_REMOTE_WRITE} or both. The region needs no remote rights of its own
+   */
+  public Share share(MemoryRegion region, long offset, long length, int access) throws IOException {
+    if (Checks.given("the region", region).getProtectionDomain() != domain()) {
+      throw Checks.foreign(
+          "share memory",
+          "the region is registered in another protection domain than the worker's");
+    }
+    return new Share(region, offset, length, access);
+  }
+
+  /** Makes a request, which can be used for one operation after another. */
   public Request newRequest() {
     return new Request(driver);
   }
@@ -153,36 +158,59 @@ public Share share(MemoryRegion region, long offset, long length, int access) th
     return Addresses.parse(driver.handle.call(own -> NativeWorkers.listen(own, text)));
   }
 
-  /** Frees every port that it listens on, and refuses the clients that are not accepted yet. Its peers go on. */
-public void stopListening() { NativeServing.stopListening(driver.handle()); Reference.reachabilityFence(this); }
+  /**
+   * Frees every port that it listens on, and refuses the clients that are not accepted yet. Its
+   * peers go on.
+   */
+  public void stopListening() {
+    NativeServing.stopListening(driver.handle());
+    Reference.reachabilityFence(this);
+  }
 
-/** Returns the peers that are connected now, whichever side has called. */
-public List<Peer> getPeers() throws IOException {
-  return driver.exchange(it -> {
-    long[] names = NativeServing.peers(driver.handle(), it.address());
-    List<Peer> peers = new ArrayList<>();
-    for (int at = 0; at < names.length; at += 2) { peers.add(it.peerOf(names[at], names[at + 1], null)); }
-    return peers;
-  });
-}
+  /** Returns the peers that are connected now, whichever side has called. */
+  public List<Peer> getPeers() throws IOException {
+    return driver.exchange(
+        it -> {
+          long[] names = NativeServing.peers(driver.handle(), it.address());
+          List<Peer> peers = new ArrayList<>();
+          for (int at = 0; at < names.length; at += 2) {
+            peers.add(it.peerOf(names[at], names[at + 1], null));
+          }
+          return peers;
+        });
+  }
 
-/** Waits for the next event of any peer. Once thousands wait, those of peers that have come and gone unheard of are dropped. */
-public PeerEvent nextEvent() throws IOException { return driver.waits.take(Abi.TOPIC_EVENT, 0, Waits.FOREVER, this::takeEvent); }
+  /**
+   * Waits for the next event of any peer. Once thousands wait, those of peers that have come and
+   * gone unheard of are dropped.
+   */
+  public PeerEvent nextEvent() throws IOException {
+    return driver.waits.take(Abi.TOPIC_EVENT, 0, Waits.FOREVER, this::takeEvent);
+  }
 
-/** As {@link #nextEvent()}, or gives null if none comes in time. */
-public PeerEvent nextEvent(Duration timeout) throws IOException { return driver.waits.take(Abi.TOPIC_EVENT, 0, Waits.nanos(timeout), this::takeEvent); }
+  /** As {@link #nextEvent()}, or gives null if none comes in time. */
+  public PeerEvent nextEvent(Duration timeout) throws IOException {
+    return driver.waits.take(Abi.TOPIC_EVENT, 0, Waits.nanos(timeout), this::takeEvent);
+  }
 
-private PeerEvent takeEvent() throws IOException {
-  PeerEvent event = driver.exchange(it -> {
-    int kind = NativeServing.takeEvent(driver.handle(), it.address());
-    return kind == Abi.ABSENT ? null : new PeerEvent(kind, it.peerAt(0, null));
-  });
-  // The requests of a peer that has left must show as done.
-  if (event != null) { driver.settle(); }
-  return event;
-}
+  private PeerEvent takeEvent() throws IOException {
+    PeerEvent event =
+        driver.exchange(
+            it -> {
+              int kind = NativeServing.takeEvent(driver.handle(), it.address());
+              return kind == Abi.ABSENT ? null : new PeerEvent(kind, it.peerAt(0, null));
+            });
+    // The requests of a peer that has left must show as done.
+    if (event != null) {
+      driver.settle();
+    }
+    return event;
+  }
 
-/** Waits for the next peer that has connected. Peers are served whether this is called or not: the {@linkplain WorkerOptions#setSecret options} say who may be one. */
+  /**
+   * Waits for the next peer that has connected. Peers are served whether this is called or not: the
+   * {@linkplain WorkerOptions#setSecret options} say who may be one.
+   */
   public Peer accept() throws IOException {
     return driver.waits.take(Abi.TOPIC_NEWCOMER, 0, Waits.FOREVER, this::takeNewcomer);
   }
@@ -218,15 +246,21 @@ private PeerEvent takeEvent() throws IOException {
     }
   }
 
-  /** Starts to connect, within the timeout of the options. The peer can be used once {@link Peer#awaitConnected} or its {@linkplain #nextEvent event} says so. */
-  public Peer startConnect(InetSocketAddress address) throws IOException { return call(address, Waits.FOREVER, false); }
+  /**
+   * Starts to connect, within the timeout of the options. The peer can be used once {@link
+   * Peer#awaitConnected} or its {@linkplain #nextEvent event} says so.
+   */
+  public Peer startConnect(InetSocketAddress address) throws IOException {
+    return call(address, Waits.FOREVER, false);
+  }
 
   private Peer call(InetSocketAddress address, long nanos, boolean willWait) throws IOException {
     String text = Addresses.format("the address", address);
-    return driver.exchange(it -> {
-              NativeWorkers.connect(driver.handle(), text, nanos, willWait, it.address());
-              return it.peerAt(0, null);
-            });
+    return driver.exchange(
+        it -> {
+          NativeWorkers.connect(driver.handle(), text, nanos, willWait, it.address());
+          return it.peerAt(0, null);
+        });
   }
 
   /**
@@ -238,26 +272,33 @@ private PeerEvent takeEvent() throws IOException {
   }
 
   /**
- * Makes progress until there may be something new for the program: a request that is done, a message, an id, an event or a {@linkplain #wakeUp wake-up}. Tells whether that was in time.
- *
- * <p>What has happened since it last returned counts, so a loop that takes all there is after each return misses nothing.
- */
-public boolean awaitProgress(Duration timeout) throws IOException {
-  long nanos = Waits.nanos(timeout);
-  driver.progress();
-  return driver.waits.take(Abi.TOPIC_PROGRESS, 0, nanos, this::takeProgress) != null;
-}
+   * Makes progress until there may be something new for the program: a request that is done, a
+   * message, an id, an event or a {@linkplain #wakeUp wake-up}. Tells whether that was in time.
+   *
+   * <p>What has happened since it last returned counts, so a loop that takes all there is after
+   * each return misses nothing.
+   */
+  public boolean awaitProgress(Duration timeout) throws IOException {
+    long nanos = Waits.nanos(timeout);
+    driver.progress();
+    return driver.waits.take(Abi.TOPIC_PROGRESS, 0, nanos, this::takeProgress) != null;
+  }
 
-private Worker takeProgress() throws IOException {
-  if (!NativeServing.takeProgress(driver.handle())) { return null; }
-  driver.settle();
-  return this;
-}
+  private Worker takeProgress() throws IOException {
+    if (!NativeServing.takeProgress(driver.handle())) {
+      return null;
+    }
+    driver.settle();
+    return this;
+  }
 
-/** Ends an {@link #awaitProgress} on another thread, or else the next. */
-public void wakeUp() { NativeServing.wakeUp(driver.handle()); Reference.reachabilityFence(this); }
+  /** Ends an {@link #awaitProgress} on another thread, or else the next. */
+  public void wakeUp() {
+    NativeServing.wakeUp(driver.handle());
+    Reference.reachabilityFence(this);
+  }
 
-/** Waits until every request of a group has finished, and throws the first failure, once. */
+  /** Waits until every request of a group has finished, and throws the first failure, once. */
   public void awaitGroup(int group) throws IOException {
     awaitGroupWithin(group, Waits.FOREVER);
   }

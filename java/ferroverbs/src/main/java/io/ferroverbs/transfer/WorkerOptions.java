@@ -16,9 +16,9 @@ public final class WorkerOptions {
   private String device;
   private ProtectionDomain domain;
   private boolean progressThread;
-private byte[] secret;
-private byte[] introduction = {};
-private Admission admission;
+  private byte[] secret;
+  private byte[] introduction = {};
+  private Admission admission;
 
   /** Starts with the defaults. */
   public WorkerOptions() {
@@ -79,24 +79,38 @@ private Admission admission;
   }
 
   /**
- * Sets what each peer must prove that it has, whichever side calls. It is never sent or shown.
- * Whoever sees a handshake can test guesses against it, so take 16 or more random bytes.
- */
-public WorkerOptions setSecret(byte[] secret) { this.secret = Checks.given("the secret", secret).clone(); return this; }
+   * Sets what each peer must prove that it has, whichever side calls. It is never sent or shown.
+   * Whoever sees a handshake can test guesses against it, so take 16 or more random bytes.
+   */
+  public WorkerOptions setSecret(byte[] secret) {
+    this.secret = Checks.given("the secret", secret).clone();
+    return this;
+  }
 
-/** Has a hook judge each client that has proved the secret. By default all are admitted. */
-public WorkerOptions setAdmission(Admission admission) { this.admission = Checks.given("the hook", admission); return this; }
+  /** Has a hook judge each client that has proved the secret. By default all are admitted. */
+  public WorkerOptions setAdmission(Admission admission) {
+    this.admission = Checks.given("the hook", admission);
+    return this;
+  }
 
-/** Sets up to 32 bytes for the hooks of the servers that it calls. They are sent as they are. */
-public WorkerOptions setIntroduction(byte[] introduction) { this.introduction = Checks.given("the introduction", introduction).clone(); return this; }
+  /** Sets up to 32 bytes for the hooks of the servers that it calls. They are sent as they are. */
+  public WorkerOptions setIntroduction(byte[] introduction) {
+    this.introduction = Checks.given("the introduction", introduction).clone();
+    return this;
+  }
 
-/** Sets how many sends, puts and gets may be open with one peer. The default is 65,536. */
-public WorkerOptions setMaxQueuedRequests(int requests) { return set(Abi.TUNING_MAX_QUEUED_REQUESTS, "the maximum of queued requests", requests); }
+  /** Sets how many sends, puts and gets may be open with one peer. The default is 65,536. */
+  public WorkerOptions setMaxQueuedRequests(int requests) {
+    return set(Abi.TUNING_MAX_QUEUED_REQUESTS, "the maximum of queued requests", requests);
+  }
 
-/** Sets the bytes of open sends at which one peer takes no more. The default is 1 GiB. */
-public WorkerOptions setMaxQueuedBytes(long bytes) { return set(Abi.TUNING_MAX_QUEUED_BYTES, "the maximum of queued bytes", bytes); }
+  /** Sets the bytes of open sends at which one peer takes no more. The default is 1 GiB. */
+  public WorkerOptions setMaxQueuedBytes(long bytes) {
+    return set(Abi.TUNING_MAX_QUEUED_BYTES, "the maximum of queued bytes", bytes);
+  }
 
-private WorkerOptions set(int field, String what, long value) { tuning[field] = Checks.notNegative(what, value);
+  private WorkerOptions set(int field, String what, long value) {
+    tuning[field] = Checks.notNegative(what, value);
     return this;
   }
 
@@ -108,13 +122,15 @@ private WorkerOptions set(int field, String what, long value) { tuning[field] = 
   }
 
   /** Returns the native worker's handle. */
-long create(long domainHandle, boolean hasAdmission) throws VerbsException {
-  long[] own = tuning.clone();
-  own[Abi.TUNING_HAS_ADMISSION] = hasAdmission ? 1 : Abi.ABSENT;
-  return NativeWorkers.create(domainHandle, own, secret, introduction);
-}
+  long create(long domainHandle, boolean hasAdmission) throws VerbsException {
+    long[] own = tuning.clone();
+    own[Abi.TUNING_HAS_ADMISSION] = hasAdmission ? 1 : Abi.ABSENT;
+    return NativeWorkers.create(domainHandle, own, secret, introduction);
+  }
 
-Admission admission() { return admission; }
+  Admission admission() {
+    return admission;
+  }
 
   boolean hasProgressThread() {
     return progressThread;

@@ -38,8 +38,9 @@ public class VerbsException extends IOException {
     TRUNCATED,
     /** A queue, or the space for buffered sends, has no room. */
     NO_SPACE,
-/** A secret did not match, or a server has turned this client away. */
-DENIED }
+    /** A secret did not match, or a server has turned this client away. */
+    DENIED
+  }
 
   /** The broad cause. */
   private final Kind kind;

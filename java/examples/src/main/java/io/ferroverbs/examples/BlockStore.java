@@ -1,0 +1,61 @@
+package io.ferroverbs.examples;
+
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Queue;
+
+/** Keeps values in the slots of one region. A slot does not change while anything holds it. */
+final class BlockStore {
+  record Block(int slot, int length) {
+    long offset() {
+      return (long) slot * Blocks.LONGEST;
+    }
+  }
+
+  final MemoryRegion memory;
+  private final Map<Long, Block> blocks = new HashMap<>();
+  private final Queue<Integer> free = new ArrayDeque<>();
+  private final int[] holders;
+
+  BlockStore(MemoryRegion memory) {
+    this.memory = memory;
+    holders = new int[Math.toIntExact(memory.getLongLength() / Blocks.LONGEST)];
+    for (int slot = 0; slot < holders.length; slot++) {
+      free.add(slot);
+    }
+  }
+
+  /** Returns false if no slot is free. Readers of the old value go on seeing that. */
+  boolean set(long key, ByteBuffer value) throws IOException {
+    if (free.isEmpty()) {
+      return false;
+    }
+    Block block = new Block(free.remove(), value.remaining());
+    memory.getBuffer(block.offset(), block.length).put(value);
+    hold(block);
+    Block old = blocks.put(key, block);
+    if (old != null) {
+      release(old.slot);
+    }
+    return true;
+  }
+
+  /** Returns null if the key has no value. */
+  Block find(long key) {
+    return blocks.get(key);
+  }
+
+  void hold(Block block) {
+    holders[block.slot]++;
+  }
+
+  void release(int slot) {
+    if (--holders[slot] == 0) {
+      free.add(slot);
+    }
+  }
+}
