@@ -8,7 +8,7 @@ mod handshake;
 use handshake::{Hello, Rejection};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    for bytes in [bytes, &[&handshake::acceptance(), bytes].concat()] {
+    for bytes in [bytes, &[&handshake::acceptance(None)[..6], bytes].concat()] {
         if let Ok(hello) = Hello::from_bytes(bytes) {
             assert!(hello.to_bytes().len() <= 56);
             assert_eq!(Hello::from_bytes(&hello.to_bytes()), Ok(hello));

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use ferroverbs::cm::{ConnectionId, Event};
 
-use super::connections::{carrying, refusal};
+use super::connections::carrying;
 use super::{Engine, PeerState};
 use crate::link::{Connection, Phase};
 use crate::protocol::{Identity, Origin};
@@ -28,11 +28,23 @@ const MOST_SILENT: usize = 64;
 /// One that has been silent for so long gives way to one that waits.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Strangers must not fill the log. Further refusals in a second are only counted.
+const MOST_WARNINGS: usize = 16;
+
 /// A call that is not answered yet.
 pub(crate) struct Applicant {
     id: ConnectionId,
     pub(crate) address: SocketAddr,
     pub(crate) introduction: Vec<u8>,
+    answer: Option<Proof>,
+    deadline: Instant,
+}
+
+/// It can be answered once.
+struct Challenge {
+    theirs: Nonce,
+    own: Nonce,
+    answer: Proof,
     deadline: Instant,
 }
 
@@ -43,9 +55,10 @@ pub(crate) struct Admission {
     pub(crate) is_judging: bool,
     pub(crate) unjudged: VecDeque<Applicant>,
     admitted: VecDeque<Applicant>,
-    /// The answer to each open challenge, and when that expires. An answer counts once.
-    challenges: VecDeque<(Proof, Instant)>,
+    challenges: VecDeque<Challenge>,
     silent: VecDeque<(Arc<Identity>, Instant)>,
+    /// When the latest refusals were logged.
+    warnings: VecDeque<Instant>,
 }
 
 /// What a client is told, and what this side logs.
@@ -82,18 +95,32 @@ impl Admission {
         if !is_same_proof(knock, &secret.prove(Claimant::Knocker(theirs))) {
             return Err(denied("the worker there has another secret", "it has another secret"));
         }
-        let nonce = new_nonce().map_err(|cause| refused("the worker there has failed", cause))?;
-        if self.challenges.len() == MOST_CHALLENGES {
-            self.challenges.pop_front();
+        // A knock that is replayed must not push out the challenges of others.
+        let open = self.challenges.iter().find(|it| it.theirs == *theirs).map(|it| it.own);
+        let nonce = open
+            .map_or_else(new_nonce, Ok)
+            .map_err(|cause| refused("the worker there has failed", cause))?;
+        if open.is_none() {
+            if self.challenges.len() == MOST_CHALLENGES {
+                self.challenges.pop_front();
+            }
+            let answer = secret.prove(Claimant::Client(theirs, &nonce));
+            self.challenges.push_back(Challenge { theirs: *theirs, own: nonce, answer, deadline });
         }
-        self.challenges.push_back((secret.prove(Claimant::Client(theirs, &nonce)), deadline));
         Ok(Rejection::Challenge { proof: secret.prove(Claimant::Server(theirs, &nonce)), nonce })
+    }
+
+    fn may_warn(&mut self) -> bool {
+        self.warnings.retain(|it| it.elapsed() < Duration::from_secs(1));
+        let has_room = self.warnings.len() < MOST_WARNINGS;
+        self.warnings.extend(has_room.then(Instant::now));
+        has_room
     }
 
     fn redeem(&mut self, answer: &Proof) -> Result<(), Objection> {
         let now = Instant::now();
-        self.challenges.retain(|(_, deadline)| now < *deadline);
-        let place = self.challenges.iter().position(|(it, _)| is_same_proof(answer, it));
+        self.challenges.retain(|it| now < it.deadline);
+        let place = self.challenges.iter().position(|it| is_same_proof(answer, &it.answer));
         // An honest client gets here if it was slow, or if the server has restarted meanwhile.
         let why = "its proof of the secret answers no open challenge";
         place.and_then(|it| self.challenges.remove(it)).map(drop).ok_or_else(|| refused(why, why))
@@ -104,7 +131,7 @@ impl Engine {
     pub(super) fn hear_call(&mut self, id: ConnectionId, request: &Event) {
         let address = request.peer_address().expect("a request has a source");
         let (introduction, deadline) = (Vec::new(), self.deadline(None));
-        let mut applicant = Applicant { id, address, introduction, deadline };
+        let mut applicant = Applicant { id, address, introduction, answer: None, deadline };
         match self.screen(&mut applicant, request.private_data()) {
             Err(objection) => self.turn_away(&applicant, objection),
             // The client may have gone.
@@ -129,6 +156,7 @@ impl Engine {
         let introduction = match (hello, &self.connections.secret) {
             (Hello::Call { proof: None, introduction }, None) => introduction,
             (Hello::Call { proof: Some(proof), introduction }, Some(_)) => {
+                applicant.answer = Some(proof);
                 admission.redeem(&proof).map(|()| introduction)?
             }
             (Hello::Knock { proof, nonce }, Some(secret)) => {
@@ -164,11 +192,17 @@ impl Engine {
         }
     }
 
-    fn turn_away(&self, applicant: &Applicant, Objection(rejection, why): Objection) {
+    fn turn_away(&mut self, applicant: &Applicant, Objection(rejection, why): Objection) {
         // The client may have gone.
         let _ = applicant.id.reject(&rejection.to_bytes());
+        self.note_refusal(applicant.address, why);
+    }
+
+    fn note_refusal(&mut self, address: SocketAddr, why: impl Display) {
         self.protocol.totals.refused_clients.add(1);
-        tracing::warn!("a client was refused: {}: {why}", applicant.address);
+        if self.admission.may_warn() {
+            tracing::warn!("a client was refused: {address}: {why}");
+        }
     }
 
     /// Frees the ports, and refuses the clients that are not accepted yet.
@@ -223,9 +257,9 @@ impl Engine {
             Err(objection) => return self.turn_away(&applicant, objection),
         };
         let mut link = Box::new(Connection::new(endpoint, applicant.id, peer, self.deadline(None)));
-        if let Err(cause) = link.id.accept(&carrying(handshake::acceptance())) {
-            self.protocol.totals.refused_clients.add(1);
-            return tracing::warn!("a client was refused: {}", refusal(applicant.address, cause));
+        let proof = self.connections.proof_of_acceptance(applicant.answer);
+        if let Err(cause) = link.id.accept(&carrying(handshake::acceptance(proof))) {
+            return self.note_refusal(applicant.address, cause);
         }
         // The client's greeting may overtake the event that says that the connection is up.
         link.phase = Phase::Greeting;

@@ -11,7 +11,7 @@ use super::connections::{carrying, refusal};
 use super::{Engine, PeerState};
 use crate::link::Connection;
 use crate::protocol::{Identity, Origin};
-use crate::types::handshake::{Hello, Nonce, Proof, Rejection};
+use crate::types::handshake::{self, Hello, Nonce, Proof, Rejection};
 use crate::types::secret::{Claimant, is_same_proof, new_nonce};
 use crate::types::{Error, ErrorKind, Result};
 
@@ -41,6 +41,14 @@ pub(super) fn rejection_error(address: SocketAddr, event: &Event) -> Error {
         Some(Rejection::Denied(why)) => denial(address, &why),
         Some(Rejection::Challenge { .. }) | None => event.to_error(),
     }
+}
+
+pub(super) fn check_acceptance(link: &Connection, event: &Event) -> Result<()> {
+    let address = link.peer.address;
+    let given =
+        handshake::read_acceptance(event.private_data()).map_err(|why| refusal(address, why))?;
+    let is_proved = link.expected_proof.is_none_or(|expected| is_same_proof(&given, &expected));
+    is_proved.then_some(()).ok_or_else(|| unproven(address))
 }
 
 /// Whoever answers a knock may accept it, so its queue pair is in a domain that has no memory.
@@ -119,7 +127,8 @@ impl Engine {
         let PeerState::Calling(call) = &mut self.peers[index] else { return Ok(()) };
         let Some(id) = call.id.take() else { return Ok(()) };
         let (peer, proof, deadline) = (Arc::clone(&call.peer), call.proof, call.deadline);
-        let link = Box::new(Connection::new(self.new_queues(&id, &peer)?, id, peer, deadline));
+        let mut link = Box::new(Connection::new(self.new_queues(&id, &peer)?, id, peer, deadline));
+        link.expected_proof = self.connections.proof_of_acceptance(proof);
         let hello = Hello::Call { proof, introduction: &self.connections.introduction };
         link.id.connect(&carrying(hello.to_bytes()))?;
         self.peers[index] = PeerState::Linked(link);

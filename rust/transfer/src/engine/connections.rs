@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
 use ferroverbs::{Access, MemoryRegion};
 
-use super::calls::rejection_error;
+use super::calls::{check_acceptance, rejection_error};
 use super::{Engine, PeerState};
 use crate::link::{Endpoint, Phase};
 use crate::protocol::{Entry, Identity, Kind, News, Origin, Owner, PeerKey, Topic};
+use crate::types::handshake::Proof;
+use crate::types::secret::Claimant;
 use crate::types::wire::Terms;
 use crate::types::{
     Bounds, Direction, Error, ErrorKind, PeerEventKind, RemoteRegion, Result, Secret,
-    TransferOptions, WorkerOptions, handshake,
+    TransferOptions, WorkerOptions,
 };
 
 /// The kernel's Soft-iWARP can miss a connection's first message until another comes.
@@ -66,6 +68,10 @@ impl Connections {
     fn terms(&self, &Bounds { budget, packet_size, .. }: &Bounds) -> Terms {
         let pulse = self.pulse.as_ref().map(RemoteRegion::from).expect("a link has made it").start;
         Terms { budget, packet_size, pulse }
+    }
+
+    pub(super) fn proof_of_acceptance(&self, answer: Option<Proof>) -> Option<Proof> {
+        Some(self.secret.as_ref()?.prove(Claimant::Acceptor(&answer?)))
     }
 
     pub(super) fn watch_clock(&mut self) {
@@ -283,8 +289,7 @@ impl Engine {
         };
         match event.kind() {
             EventKind::Established if !link.peer.is_client() => {
-                handshake::check_acceptance(event.private_data())
-                    .map_err(|why| refusal(link.peer.address, why))?;
+                check_acceptance(link, event)?;
                 link.phase = Phase::Greeting;
                 self.protocol.open(&link.peer);
                 // Its first greeting is due.

@@ -196,12 +196,12 @@ impl Engine {
                     && !it.is_mapped_file()
             };
             let shown = entry.buffer.region().filter(is_mappable);
-            let may_pin =
-                self.protocol.totals.queued_bytes.get() + entry.size <= limits.most_opened;
+            let may_pin = requests.opened + entry.size <= limits.most_opened;
             // SAFETY: the entry drops this when the request ends, and has its buffer until then.
             let opening = (shown.is_none() && may_pin)
                 .then(|| unsafe { entry.buffer.open(&self.device.domain) })
                 .flatten();
+            requests.opened += opening.as_ref().map_or(0, |_| entry.size);
             if let Some(key) = shown.or(opening.as_ref()).map(|region| region.remote_key()) {
                 let source = RemoteAddress { address: entry.buffer.address(), key };
                 (entry.extra().remote, entry.extra().opening) = (Some(source), opening);

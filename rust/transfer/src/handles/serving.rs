@@ -49,9 +49,10 @@ impl Worker {
         Ok(engine.wait_for(Topic::Progress, timeout, Engine::take_progress).transpose()?.is_some())
     }
 
-    /// Ends a [`wait_progress`](Self::wait_progress) on another thread, or else the next.
+    /// Ends a [`wait_progress`](Self::wait_progress) on another thread, or else the next. It does the same for
+    /// a loop that [arms](Self::arm) the worker.
     pub fn wake_up(&self) {
-        self.core().lock().protocol.requests.stir();
+        self.core().lock().wake_up();
     }
 
     /// Drops every peer's messages with this tag, now and as they come, and releases their senders.

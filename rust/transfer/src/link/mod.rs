@@ -15,6 +15,7 @@ pub(crate) use one_sided::{OneSided, PostedWindow, Resources};
 pub(crate) use staging::Staging;
 
 use crate::protocol::{Identity, Kind, Protocol, Queue, Session};
+use crate::types::handshake::Proof;
 use crate::types::wire::Garbled;
 use crate::types::{Error, ErrorKind, Limits, RemoteRegion, RequestKey, Result};
 
@@ -51,6 +52,8 @@ pub(crate) struct Connection {
     /// When to give up connecting or closing.
     pub(crate) deadline: Instant,
     pub(crate) next_greeting: Instant,
+    /// What a server that has the secret accepts this side's call with.
+    pub(crate) expected_proof: Option<Proof>,
     /// A byte of the peer's that can be read to learn whether it is alive, and the latest get of it.
     pub(crate) pulse: (RemoteRegion, RequestKey),
     /// Whether it has packets that wait for more to join them.
@@ -80,6 +83,7 @@ impl Connection {
 
             deadline,
             next_greeting: Instant::now(),
+            expected_proof: None,
             pulse: Default::default(),
             is_held: false,
             failure: None,
@@ -93,6 +97,7 @@ impl Connection {
         self.count_served();
         drop(self.endpoint);
         self.one_sided.give_back_buffers(&mut resources.staging, self.peer.key);
+        resources.staging.forget(self.peer.key);
     }
 
     /// Brings the counters up to what the device has seen of the peer's reads and writes.

@@ -133,6 +133,14 @@ impl Staging {
         }
     }
 
+    /// Frees the buffers that only a departed peer could use, but for what `reserve` has promised.
+    pub(crate) fn forget(&mut self, peer: PeerKey) {
+        for pool in [&mut self.small, &mut self.large] {
+            let oldest = pool.idle.len().min(1);
+            pool.idle.extract_if(oldest.., |(_, owner)| *owner == peer).for_each(drop);
+        }
+    }
+
     /// Has the peers that wait try again. The last to be listed is served first.
     #[inline]
     pub(crate) fn wake(&mut self, protocol: &mut Protocol) {
@@ -174,6 +182,8 @@ mod tests {
         }
         // A peer gets its own again, unless another has needed the room.
         assert_eq!(owners.len(), 8);
+        staging.forget(PeerKey::new(2, 0));
+        assert_eq!(domain.registered_bytes(), 3 * SMALL as u64);
         Ok(())
     }
 }

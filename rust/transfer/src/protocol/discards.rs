@@ -1,8 +1,6 @@
 //! Drops the messages with tags that the program has given up on.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::matcher::Pattern;
 use super::{MessageKey, PeerKey, Protocol};
@@ -13,10 +11,14 @@ const MOST_DISCARDS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Discards {
-    /// Each with the number of the call that made it.
-    marks: HashMap<Pattern, u64>,
-    latest: VecDeque<Pattern>,
+    /// By tag and peer, each with the number of the call that made it.
+    marks: BTreeMap<(u64, u64), u64>,
+    latest: VecDeque<(u64, u64)>,
     calls: u64,
+}
+
+fn key(pattern: Pattern) -> (u64, u64) {
+    (pattern.tag, pattern.peer.0)
 }
 
 impl Discards {
@@ -27,8 +29,8 @@ impl Discards {
         {
             self.marks.remove(&oldest);
         }
-        self.marks.insert(pattern, self.calls);
-        self.latest.push_back(pattern);
+        self.marks.insert(key(pattern), self.calls);
+        self.latest.push_back(key(pattern));
         self.calls += 1;
     }
 
@@ -36,8 +38,15 @@ impl Discards {
     #[inline]
     pub(super) fn lift(&mut self, pattern: Pattern) {
         if !self.marks.is_empty() {
-            self.marks.remove(&pattern);
-            self.marks.remove(&pattern.for_any_peer());
+            self.remove_all_for(pattern);
+        }
+    }
+
+    fn remove_all_for(&mut self, pattern: Pattern) {
+        let last = if pattern.peer == PeerKey::ANY { u64::MAX } else { pattern.peer.0 };
+        self.marks.remove(&key(pattern.for_any_peer()));
+        while let Some((&found, _)) = self.marks.range(key(pattern)..=(pattern.tag, last)).next() {
+            self.marks.remove(&found);
         }
     }
 }
@@ -51,9 +60,9 @@ impl Protocol {
             ));
         }
         self.discards.mark(Pattern { peer, tag });
-        for key in self.matcher.messages_for(Pattern { peer, tag }) {
-            if self.is_discarded(Pattern { peer: self.messages[key].peer.key, tag }) {
-                self.drop_discarded(key);
+        for message in self.matcher.messages_for(Pattern { peer, tag }) {
+            if self.is_discarded(Pattern { peer: self.messages[message].peer.key, tag }) {
+                self.drop_discarded(message);
             }
         }
         self.settle();
@@ -65,13 +74,13 @@ impl Protocol {
     pub(super) fn is_discarded(&self, label: Pattern) -> bool {
         let (marks, patterns) = (&self.discards.marks, [label, label.for_any_peer()]);
         !marks.is_empty()
-            && patterns.iter().any(|it| marks.contains_key(it))
+            && patterns.iter().any(|it| marks.contains_key(&key(*it)))
             && !patterns.iter().any(|it| self.matcher.has_receive(*it))
     }
 
     #[cold]
-    pub(super) fn drop_discarded(&mut self, key: MessageKey) {
-        self.messages[key].peer.add(|it| &it.discarded_messages, 1);
-        self.refuse(key);
+    pub(super) fn drop_discarded(&mut self, message: MessageKey) {
+        self.messages[message].peer.add(|it| &it.discarded_messages, 1);
+        self.refuse(message);
     }
 }

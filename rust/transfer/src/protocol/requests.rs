@@ -29,6 +29,8 @@ pub(crate) struct Requests {
     pub(crate) news: Vec<News>,
     /// Whether there may be something new for the program since its last wait for progress.
     pub(crate) is_stirred: bool,
+    /// How many bytes of sends are registered for their receivers to read.
+    pub(crate) opened: u64,
     pub(crate) events: Events,
     pub(crate) most_queued: Backlog,
     pub(super) notices: Notices,
@@ -120,7 +122,8 @@ impl Requests {
         let entry = &mut self.table[request];
         entry.state = if error.is_some() { RequestState::Failed } else { RequestState::Succeeded };
         if let Some(extra) = &mut entry.extra {
-            (extra.opening, extra.planner, extra.completions_owed) = (None, None, 0);
+            self.opened -= extra.opening.take().map_or(0, |_| entry.size);
+            (extra.planner, extra.completions_owed) = (None, 0);
             if let (Some(start), Some(space)) = (extra.space_offset, &mut self.space) {
                 space.give_back(start..start + entry.size as usize);
                 space.failure = space.failure.take().or_else(|| error.clone());

@@ -51,13 +51,13 @@ fn behind_version(bytes: &[u8]) -> Option<Result<&[u8], String>> {
     }))
 }
 
-/// What a server accepts a call with.
-pub(crate) fn acceptance() -> Vec<u8> {
-    headed(&[])
+/// What a server accepts a call with. Its proof shows that the port has not changed hands since the knock.
+pub(crate) fn acceptance(proof: Option<Proof>) -> Vec<u8> {
+    headed(&[&proof.unwrap_or_default()])
 }
 
-pub(crate) fn check_acceptance(bytes: &[u8]) -> Result<(), String> {
-    behind_version(bytes).ok_or(STRANGER)?.map(drop)
+pub(crate) fn read_acceptance(bytes: &[u8]) -> Result<Proof, String> {
+    Ok(*behind_version(bytes).transpose()?.and_then(<[u8]>::first_chunk).ok_or(STRANGER)?)
 }
 
 impl<'a> Hello<'a> {

@@ -115,7 +115,7 @@ pub(crate) struct Limits {
     pub(crate) is_embedded: bool,
     /// Whether peers map allocated regions, and so read those faster with the regions' own keys.
     pub(crate) maps_regions: bool,
-    /// No message is registered for its receiver to read while more bytes than this are queued.
+    /// The most bytes of messages that are registered for their receivers to read.
     pub(crate) most_opened: u64,
     pub(crate) buffer_size: u64,
     pub(crate) timeout: Duration,

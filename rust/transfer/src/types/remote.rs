@@ -92,12 +92,12 @@ impl From<&Share> for RemoteRegion {
     }
 }
 
-/// For a slice that owns all of its region. The region's key would open more than a smaller one, so the
+/// For a slice that covers all of its region. The region's key would open more than a smaller one, so the
 /// result then has no key and no rights: [share](Slice::share) such a slice.
 impl From<&Slice> for RemoteRegion {
     fn from(slice: &Slice) -> Self {
         let (start, len) = (slice.remote(), slice.len() as u64);
-        if slice.capacity() == slice.region().size() {
+        if slice.len() == slice.region().size() {
             return Self { start, len, access: slice.region().access() };
         }
         tracing::error!(

@@ -26,6 +26,8 @@ pub(crate) enum Claimant<'a> {
     /// These two have the client's nonce, and then the server's.
     Server(&'a Nonce, &'a Nonce),
     Client(&'a Nonce, &'a Nonce),
+    /// The server again, as it accepts the call that has this answer.
+    Acceptor(&'a Proof),
 }
 
 impl Secret {
@@ -40,12 +42,13 @@ impl Secret {
     }
 
     pub(crate) fn prove(&self, claimant: Claimant<'_>) -> Proof {
-        let (label, client, server): (&[u8], _, _) = match claimant {
+        let (label, first, second): (&[u8], _, _) = match claimant {
             Claimant::Knocker(client) => (b"ferroverbs knock", client, &Nonce::default()),
             Claimant::Server(client, server) => (b"ferroverbs server", client, server),
             Claimant::Client(client, server) => (b"ferroverbs client", client, server),
+            Claimant::Acceptor(answer) => (b"ferroverbs accept", answer, &Nonce::default()),
         };
-        let mac = self.0.clone().chain_update(label).chain_update(client).chain_update(server);
+        let mac = self.0.clone().chain_update(label).chain_update(first).chain_update(second);
         *mac.finalize().into_bytes().first_chunk().expect("a proof is half of a digest")
     }
 }

@@ -55,6 +55,8 @@ pub(crate) struct State {
     pub(crate) peer_table: Option<PeerTable>,
     /// Whether the sleeper wakes in time for the protocol's tick.
     is_ticking: bool,
+    /// Whether another thread has asked an event loop not to sleep.
+    is_woken: bool,
     fruitless_polls: u32,
 }
 
@@ -80,6 +82,7 @@ impl Core {
             waiters: Waiters::default(),
             peer_table: None,
             is_ticking: false,
+            is_woken: false,
             fruitless_polls: 0,
         });
         let (contenders, hook) = (AtomicU32::new(0), options.admission.clone());
@@ -214,7 +217,14 @@ impl Locked<'_> {
         self.silence_bell();
         let quiet = self.arm() && !self.admission.awaits_judge();
         self.state.waiters.is_bell_wanted = true;
-        quiet
+        !std::mem::take(&mut self.state.is_woken) && quiet
+    }
+
+    /// Ends a wait for progress or an event loop's sleep, or else the next.
+    pub(crate) fn wake_up(&mut self) {
+        // Only a change is news.
+        (self.state.is_woken, self.protocol.requests.is_stirred) = (true, false);
+        self.protocol.requests.stir();
     }
 
     fn silence_bell(&self) {

@@ -71,12 +71,16 @@ fn a_replayed_handshake_opens_neither_side() {
         let tap = Listener::bind(device.any_port(), &device.options()).unwrap();
         let first = client.start_connect(tap.local_address()).unwrap();
         let (tapped, knock) = tap.prepare(PATIENCE).unwrap();
-        let challenge = call(device, address, knock.private_data()).1;
+        let [challenge, same] = [0, 1].map(|_| call(device, address, knock.private_data()).1);
+        assert_eq!(challenge.private_data(), same.private_data());
         tapped.id.reject(challenge.private_data()).unwrap();
         let (tapped, answer) = tap.prepare(PATIENCE).unwrap();
         let (passed, accepted) = call(device, address, answer.private_data());
         assert_eq!(accepted.kind(), EventKind::Established);
-        drop((tapped, passed, first));
+        // Whoever has the port by the second call must prove the secret too.
+        tapped.id.accept(&carrying(&hello(3))).unwrap();
+        assert_error(first.wait_connected(PATIENCE), ErrorKind::Denied, "has not proved");
+        drop((tapped, passed));
         for said in [&knock, &challenge, &answer, &accepted] {
             assert!(
                 said.private_data().windows(4).all(|it| !SECRET.windows(4).any(|own| own == it))
@@ -113,7 +117,7 @@ fn a_server_without_the_secret_that_accepts_gets_no_byte() {
         let impostor = Listener::bind(device.any_port(), &device.options()).unwrap();
         let peer = client.start_connect(impostor.local_address()).unwrap();
         let (mut end, _) = eventually(|| (client.progress(), impostor.prepare(NOW).ok()).1);
-        end.id.accept(&carrying(&hello(3)[..6])).unwrap();
+        end.id.accept(&carrying(&hello(3))).unwrap();
         // The client's worker is not driven, so only its device answers. On iWARP the read may never leave.
         assert_eq!(end.events.wait(PATIENCE).unwrap().unwrap().kind(), EventKind::Established);
         let known: RemoteAddress = memory.remote();

@@ -201,6 +201,9 @@ fn a_discard_spares_other_peers_and_open_receives_and_the_oldest_lapses() {
         assert_eq!(b.receive(ANY_TAG, PATIENCE).unwrap().tag, 0);
         other.send(1, b"").unwrap();
         assert_eq!(b.worker().receive(ANY_TAG, PATIENCE).unwrap().tag, 1);
+        assert!(b.worker().receive(3, NOW).is_err());
+        a.send(3, b"").unwrap();
+        assert_eq!(b.receive(ANY_TAG, PATIENCE).unwrap().tag, 3);
     });
 }
 
@@ -277,6 +280,9 @@ fn one_wait_ends_for_each_kind_of_news_and_for_nothing_else() {
             assert!(own.wait_progress(PATIENCE).unwrap());
         }
         assert_woken_by(&|| a.abort());
+        eventually(|| (own.progress(), own.arm().is_none_or(|it| !it.is_zero()).then_some(())).1);
+        own.wake_up();
+        assert_eq!(own.arm(), NOW);
         own.wake_up();
         assert!(own.wait_progress(None).unwrap());
         std::thread::scope(|scope| {

@@ -161,7 +161,8 @@ fn sharing_checks_its_arguments_and_keeps_references_away() {
         drop(share);
         assert!(private.as_bytes_mut().is_some());
 
-        let cut = RemoteRegion::from(&open.split_to(BLOCK));
+        open.set_len(BLOCK);
+        let cut = RemoteRegion::from(&open);
         assert!(cut.access().is_empty() && cut.to_bytes()[4..8] == [0; 4]);
     });
 }
@@ -182,9 +183,11 @@ fn a_long_message_opens_only_itself_to_its_receiver() {
             eventually(|| Some(payload(&stranger.success())).filter(|it| it.get(8) == Some(&2)));
         let word = |at: usize| u64::from_le_bytes(offer[12 + 8 * at..][..8].try_into().unwrap());
         let source = RemoteAddress { address: word(4), key: word(5) as u32 };
-        let read = stranger.run(SendRequest::read(stranger.blank(8, SINK), source));
+        stranger.post(SendRequest::read(stranger.blank(8, SINK), source));
+        let read = eventually(|| Some(stranger.success()).filter(|it| it.slices()[0].len() == 8));
         assert_eq!(read.slices()[0].to_vec(), pattern(8, 1));
         stranger.post(SendRequest::read(stranger.blank(8, SINK), source.offset(LONG as u64)));
-        assert!(stranger.outcome().check().is_err());
+        let beyond = eventually(|| Some(stranger.outcome()).filter(|it| it.slices()[0].len() == 8));
+        assert!(beyond.check().is_err());
     });
 }

@@ -9,6 +9,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import io.ferroverbs.examples.BlockClient;
@@ -44,7 +45,7 @@ class BlockServerTest {
     WorkerOptions options =
         new WorkerOptions().setSecret(SECRET).setIntroduction("t".getBytes(UTF_8));
     BlockServer server =
-        new BlockServer(new InetSocketAddress(arguments[0], 0), SECRET, Set.of("t"), 2);
+        new BlockServer(new InetSocketAddress(arguments[0], 0), SECRET, Set.of("t", "u"), 2);
     InetSocketAddress address = server.getAddress();
     Future<?> running = start(server);
     try (BlockClient healthy = new BlockClient(address, SECRET, "t", SOON);
@@ -52,10 +53,14 @@ class BlockServerTest {
       healthy.set(1, VALUE);
       misbehave(others, address);
       eventually(() -> server.getCounters().getLostPeers() == 5);
-      // Each set needs the other slot, which nothing of theirs may still hold.
-      healthy.set(1, pattern(9));
+      // The store is then full, so the last set needs the slot that they had held.
+      healthy.set(2, pattern(9));
       healthy.set(1, VALUE);
       assertArrayEquals(VALUE, healthy.get(1));
+
+      try (BlockClient neighbour = new BlockClient(address, SECRET, "u", SOON)) {
+        assertNull(neighbour.get(1));
+      }
 
       Peer reader = others.connect(address);
       RemoteRegion leased = lease(reader);

@@ -194,13 +194,15 @@ final class Doctor extends Subcommand {
   private void selfTest(Device device) throws IOException, InterruptedException {
     InetAddress own = device.ownAddress();
     VerbsContext context = VerbsContext.open(device.name());
-    try (Connections<PingConnection> links =
+    try (Connections<PingConnection> connections =
         new Connections<>(context, PATIENCE, PingConnection::new)) {
-      RdmaServerEndpoint<PingConnection> listener = links.listen(new InetSocketAddress(own, 0));
+      RdmaServerEndpoint<PingConnection> listener =
+          connections.listen(new InetSocketAddress(own, 0));
       // A server that fails also fails its client, which says why.
       new Thread(new FutureTask<>(() -> listener.accept().serve(text -> {}))).start();
       PingConnection client =
-          links.connect(null, (InetSocketAddress) listener.getConnectionId().getSourceAddress());
+          connections.connect(
+              null, (InetSocketAddress) listener.getConnectionId().getSourceAddress());
       for (int round = 0; round < PINGS; round++) {
         client.ping(round, PING_SIZE, true);
       }

@@ -131,9 +131,9 @@ final class SelfTest extends TwoEnded {
       check(
           step.name(),
           () -> {
-            try (Connections<VerbsChecks> links =
+            try (Connections<VerbsChecks> connections =
                 new Connections<>(device, timeout, VerbsChecks::new)) {
-              return step.body().run(links.connect(null, verbs));
+              return step.body().run(connections.connect(null, verbs));
             }
           });
     }

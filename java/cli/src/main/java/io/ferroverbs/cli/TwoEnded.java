@@ -101,9 +101,9 @@ abstract class TwoEnded extends Subcommand {
     return true;
   }
 
-  final <L extends Connection> RdmaServerEndpoint<L> listen(
-      Connections<L> links, InetSocketAddress own) throws IOException {
-    RdmaServerEndpoint<L> listener = links.listen(own);
+  final <C extends Connection> RdmaServerEndpoint<C> listen(
+      Connections<C> connections, InetSocketAddress own) throws IOException {
+    RdmaServerEndpoint<C> listener = connections.listen(own);
     announce(listener.getConnectionId().getSourceAddress());
     return listener;
   }

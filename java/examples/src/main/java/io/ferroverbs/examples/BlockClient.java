@@ -62,6 +62,11 @@ public final class BlockClient implements AutoCloseable {
     retry(call -> isPresent(ask(Blocks.SET, call, key, value).getInt()));
   }
 
+  /** Takes a key's value away, if it has one. */
+  public void delete(long key) throws IOException {
+    retry(call -> isPresent(ask(Blocks.DELETE, call, key, new byte[0]).getInt()));
+  }
+
   /** Has the server put a key's value here. Returns null if there is none. */
   public byte[] get(long key) throws IOException {
     return retry(call -> fetch(call, key));

@@ -4,6 +4,7 @@ import static com.ibm.net.rdma.jverbs.verbs.MemoryRegion.IBV_ACCESS_REMOTE_READ;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.ferroverbs.examples.BlockStore.Block;
+import io.ferroverbs.examples.BlockStore.Key;
 import io.ferroverbs.transfer.Counters;
 import io.ferroverbs.transfer.Notice;
 import io.ferroverbs.transfer.Peer;
@@ -19,6 +20,7 @@ import java.net.InetSocketAddress;
 import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,13 +35,14 @@ public final class BlockServer implements AutoCloseable {
   private static final System.Logger LOG = System.getLogger(BlockServer.class.getName());
   private static final Duration TICK = Duration.ofSeconds(1);
 
-  /** How long a lease lasts, and so how long a stop waits for the last. */
+  /** How long a lease or a put may hold a block, and so how long a stop waits for the last. */
   private static final Duration TERM = Duration.ofSeconds(10);
 
   private static final int MOST_LEASES_EACH = 16;
-  private static final int MOST_REPLIES_EACH = 256;
 
   private record Lease(Share share, Block block, long expiry) {}
+
+  private record Put(Request request, Peer client, long expiry) {}
 
   private final Worker worker;
   private final InetSocketAddress address;
@@ -53,6 +56,7 @@ public final class BlockServer implements AutoCloseable {
   /** By client, and by the number of its call. */
   private final Map<Peer, Map<Long, Lease>> leases = new HashMap<>();
 
+  private final List<Put> puts = new ArrayList<>();
   private long nextSweep = System.nanoTime();
   private volatile boolean isStopping;
 
@@ -68,7 +72,7 @@ public final class BlockServer implements AutoCloseable {
                         tenants.contains(new String(name, UTF_8))
                             ? Optional.empty()
                             : Optional.of("no such tenant"))
-                .setMaxQueuedRequests(MOST_REPLIES_EACH));
+                .setMaxQueuedRequests(Blocks.MOST_OPEN_CALLS));
     try {
       // The address chooses the device, so this comes before any memory.
       address = worker.listen(wanted);
@@ -117,6 +121,10 @@ public final class BlockServer implements AutoCloseable {
     worker.awaitProgress(TICK);
     for (; request.isDone(); request.receive(worker, Worker.ANY_TAG)) {
       Peer client = request.getPeer();
+      if (client == null) {
+        // The worker itself has failed.
+        throw request.getFailure();
+      }
       try {
         request.await();
         answer(client, request.getTag(), ByteBuffer.wrap(inbox, 0, (int) request.getLength()));
@@ -138,16 +146,21 @@ public final class BlockServer implements AutoCloseable {
         forget(event);
       }
     }
-    endExpiredLeases();
+    sweep();
   }
 
   private void answer(Peer client, long kind, ByteBuffer body) throws IOException {
     long call = body.getLong();
-    long key = body.getLong();
+    Key key = new Key(new String(client.getIntroduction(), UTF_8), body.getLong());
     Block block = isStopping ? null : store.find(key);
     int status = isStopping ? Blocks.STOPPING : block == null ? Blocks.ABSENT : block.length();
     if (kind == Blocks.SET) {
       reply(client, call, isStopping ? status : store.set(key, body) ? 0 : Blocks.FULL);
+    } else if (kind == Blocks.DELETE) {
+      if (block != null) {
+        store.delete(key);
+      }
+      reply(client, call, status);
     } else if (kind == Blocks.GET) {
       byte[] where = new byte[RemoteRegion.BYTES];
       body.get(where);
@@ -181,6 +194,7 @@ public final class BlockServer implements AutoCloseable {
       put.setMemory(store.memory, block.offset(), block.length()).setRemote(where);
       put.setLocalId(block.slot()).put(client);
       store.hold(block);
+      puts.add(new Put(put, client, System.nanoTime() + TERM.toNanos()));
     }
   }
 
@@ -210,12 +224,15 @@ public final class BlockServer implements AutoCloseable {
     }
   }
 
-  private void endExpiredLeases() throws IOException {
+  /** Takes back the blocks that clients have held for too long. */
+  private void sweep() throws IOException {
     long now = System.nanoTime();
     if (now - nextSweep < 0) {
       return;
     }
     nextSweep = now + TICK.toNanos();
+    puts.removeIf(put -> put.request.isDone());
+    puts.stream().filter(put -> now - put.expiry > 0).forEach(put -> put.client.abort());
     for (Peer client : List.copyOf(leases.keySet())) {
       for (Map.Entry<Long, Lease> lease : Map.copyOf(leases.get(client)).entrySet()) {
         if (now - lease.getValue().expiry > 0) {

@@ -10,6 +10,9 @@ import java.util.Queue;
 
 /** Keeps values in the slots of one region. A slot does not change while anything holds it. */
 final class BlockStore {
+  /** Each tenant has keys of its own. */
+  record Key(String tenant, long number) {}
+
   record Block(int slot, int length) {
     long offset() {
       return (long) slot * Blocks.LONGEST;
@@ -17,7 +20,7 @@ final class BlockStore {
   }
 
   final MemoryRegion memory;
-  private final Map<Long, Block> blocks = new HashMap<>();
+  private final Map<Key, Block> blocks = new HashMap<>();
   private final Queue<Integer> free = new ArrayDeque<>();
   private final int[] holders;
 
@@ -30,22 +33,28 @@ final class BlockStore {
   }
 
   /** Returns false if no slot is free. Readers of the old value go on seeing that. */
-  boolean set(long key, ByteBuffer value) throws IOException {
-    if (free.isEmpty()) {
+  boolean set(Key key, ByteBuffer value) throws IOException {
+    Block old = find(key);
+    if (free.isEmpty() && (old == null || holders[old.slot] > 1)) {
       return false;
     }
+    delete(key);
     Block block = new Block(free.remove(), value.remaining());
     memory.getBuffer(block.offset(), block.length).put(value);
     hold(block);
-    Block old = blocks.put(key, block);
-    if (old != null) {
-      release(old.slot);
-    }
+    blocks.put(key, block);
     return true;
   }
 
+  void delete(Key key) {
+    Block old = blocks.remove(key);
+    if (old != null) {
+      release(old.slot);
+    }
+  }
+
   /** Returns null if the key has no value. */
-  Block find(long key) {
+  Block find(Key key) {
     return blocks.get(key);
   }
 

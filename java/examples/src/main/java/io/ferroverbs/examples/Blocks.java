@@ -6,6 +6,10 @@ package io.ferroverbs.examples;
  */
 final class Blocks {
   static final int LONGEST = 64 << 10;
+
+  /** A client that has more calls unanswered is dropped. */
+  static final int MOST_OPEN_CALLS = 256;
+
   static final int HEADER = 2 * Long.BYTES;
 
   /** The value follows. The reply has the call's number as its tag, and a status as its body. */
@@ -22,6 +26,9 @@ final class Blocks {
    * number as its remote id gives that back.
    */
   static final long LEASE = 3;
+
+  /** The reply is as for a set. */
+  static final long DELETE = 4;
 
   /** A status is an int: the value's length, or one of these. */
   static final int ABSENT = -1;

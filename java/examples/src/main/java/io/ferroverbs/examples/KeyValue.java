@@ -30,7 +30,7 @@ public final class KeyValue {
   private static void serve(InetSocketAddress anyPort, Jvms clients) throws IOException {
     byte[] secret = new byte[32];
     new SecureRandom().nextBytes(secret);
-    try (BlockServer server = new BlockServer(anyPort, secret, Set.of(TENANT), KEYS + 1)) {
+    try (BlockServer server = new BlockServer(anyPort, secret, Set.of(TENANT), KEYS)) {
       clients.environment.put(SECRET_VARIABLE, HexFormat.of().formatHex(secret));
       clients.start(server.getAddress()).onExit().thenRun(server::stop);
       server.run();
@@ -60,7 +60,8 @@ public final class KeyValue {
         require(
             Arrays.equals(half, store.read(key, value.length / 2, half.length)), "a part is wrong");
       }
-      require(store.get(KEYS) == null, "a key that was never set has a value");
+      store.delete(1);
+      require(store.get(1) == null && store.get(KEYS) == null, "an absent key has a value");
       System.out.printf(
           "%d values of %d bytes in all were set, read back on a new connection and verified%n",
           KEYS, bytes);
