@@ -119,7 +119,7 @@ impl Engine {
     }
 
     /// Whether a wait for it is over.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn holds(&self, topic: Topic) -> bool {
         let (protocol, requests) = (&self.protocol, &self.protocol.requests);
         let current = |peer: PeerKey| {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::{MessageKey, PeerKey};
-use crate::types::list::{Lists, index_of};
+use crate::types::list::{Lists, index_of, reach};
 use crate::types::{ANY_TAG, RequestKey};
 
 /// A message's sender and tag, or those that a receive takes, with wildcards.
@@ -73,9 +73,7 @@ pub(super) struct Matcher {
 
 #[inline]
 fn set(places: &mut Vec<Place>, index: usize, place: Place) {
-    if places.len() <= index {
-        places.resize(index + 1, place);
-    }
+    reach(places, index, || place);
     places[index] = place;
 }
 

@@ -9,7 +9,7 @@ use slotmap::SlotMap;
 use super::events::Events;
 use super::notices::Notices;
 use super::{Arrived, Entry, Identity, Kind, MessageKey, News, Owner, PeerKey, Topic};
-use crate::types::list::{List, Neighbours};
+use crate::types::list::{List, Neighbours, reach};
 use crate::types::space::Space;
 use crate::types::{Backlog, Error, NoticeKind, PeerEventKind, RequestKey, RequestState, Result};
 
@@ -68,14 +68,12 @@ impl Requests {
     }
 
     /// Has an open request end with its peer's connection.
-    #[inline]
+    #[inline(always)]
     pub(super) fn tie(&mut self, request: RequestKey) {
         let entry = &mut self.table[request];
         if let (Some(peer), false) = (&entry.peer, entry.is_tied) {
             let index = peer.key.index();
-            if self.tied.len() <= index {
-                self.tied.resize(index + 1, Default::default());
-            }
+            reach(&mut self.tied, index, Default::default);
             self.ties.push(&mut self.tied[index].0, request);
             self.tied[index].1 += u32::from(entry.space_offset().is_some());
             entry.queued_bytes().inspect(|bytes| self.most_queued.note_queued(peer, *bytes));

@@ -33,6 +33,18 @@ pub(crate) fn index_of(key: impl Key) -> usize {
     key.data().as_ffi() as u32 as usize
 }
 
+/// Grows a table until it has this index.
+#[inline(always)]
+pub(crate) fn reach<T>(table: &mut Vec<T>, index: usize, fill: impl FnMut() -> T) {
+    #[cold]
+    fn grow<T>(table: &mut Vec<T>, index: usize, fill: impl FnMut() -> T) {
+        table.resize_with(index + 1, fill);
+    }
+    if table.len() <= index {
+        grow(table, index, fill);
+    }
+}
+
 /// One queue's ends. What lies between them is in a [`Neighbours`].
 #[derive(Clone, Copy, Default)]
 pub(crate) struct List<K> {
@@ -63,11 +75,9 @@ impl<K: Key> Neighbours<K> {
     }
 
     /// Puts it in front of `next`, or else at the end.
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, list: &mut List<K>, key: K, next: Option<K>) {
-        if self.0.len() <= index_of(key) {
-            self.0.resize(index_of(key) + 1, Default::default());
-        }
+        reach(&mut self.0, index_of(key), Default::default);
         let behind = next.map_or(&mut list.last, |next| &mut self.0[index_of(next)].0);
         let previous = std::mem::replace(behind, key);
         *if previous.is_null() { &mut list.first } else { &mut self.0[index_of(previous)].1 } = key;
