@@ -224,7 +224,8 @@ impl Engine {
             self.protocol.discard_from(peer.key);
         }
         self.fail_rest_if_closed();
-        if !loss.is_empty() {
+        let is_aborted = cause.kind() == ErrorKind::Closed && !is_orderly;
+        if !loss.is_empty() && !is_aborted {
             tracing::warn!("{loss} for {} may be lost: {}", peer.address, cause.detail());
             *peer.loss.lock() = loss;
             self.losses.kept.retain(|earlier| !earlier.loss.lock().is_empty());

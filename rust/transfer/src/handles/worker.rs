@@ -30,8 +30,8 @@ struct Shared {
 }
 
 pub(crate) fn timed_out(verb: &'static str, timeout: Option<Duration>) -> Error {
-    let detail = format_args!("it had not finished within {:?}", timeout.unwrap_or_default());
-    Error::new(ErrorKind::TimedOut, verb, detail)
+    let timeout = timeout.unwrap_or_default();
+    Error::new(ErrorKind::TimedOut, verb, format_args!("it had not finished within {timeout:?}"))
 }
 
 impl Worker {

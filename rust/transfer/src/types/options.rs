@@ -148,7 +148,7 @@ impl Limits {
         };
         let attributes = device.attributes();
         if !device.supports(Capabilities::RELIABLE_CONNECTIONS) {
-            let detail = format_args!("{} has no reliable connections", device.name());
+            let detail = format!("{} has no reliable connections", device.name());
             return Err(Error::new(ErrorKind::Unsupported, "create worker", detail));
         }
         let most_peers = attributes.max_queue_pairs.min(u16::MAX.into()) as usize;
