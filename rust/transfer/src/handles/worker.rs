@@ -274,7 +274,10 @@ fn close_within(core: &Core, timeout: Option<Duration>) -> Result<()> {
     let mut engine = core.lock();
     engine.begin_closing_all(timeout);
     engine.wait_until(Topic::Closed, None);
-    engine.finish_close()
+    let (outcome, hook) = (engine.finish_close(), engine.state.hook.take());
+    // What the hook holds may take the lock when it is dropped.
+    drop((engine, hook));
+    outcome
 }
 
 impl Drop for Shared {

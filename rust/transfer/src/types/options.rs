@@ -63,7 +63,8 @@ impl Admission {
     /// The hook gets a client's address and introduction. Its error is a reason, of which the client is told
     /// up to 141 bytes. A panic rejects the client too.
     ///
-    /// It runs for one client at a time, on whichever thread drives the worker, and may use the worker.
+    /// It runs for one client at a time, on whichever thread drives the worker, and may use the worker. If it
+    /// holds that, [close](crate::Worker::close) the worker, which then lets go of the hook.
     pub fn new(
         hook: impl Fn(SocketAddr, &[u8]) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {

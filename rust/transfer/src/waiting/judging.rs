@@ -13,10 +13,12 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn judge_if_due(&mut self) {
         if self.admission.awaits_judge()
-            && let Some(hook) = &self.core.hook
+            && let Some(hook) = self.state.hook.clone()
         {
             self.state.waiters.find_driver(false);
             self.judge(|address, introduction| hook.judge(address, introduction));
+            // After a close this is the last of it, and what it holds may take the lock.
+            self.unlocked(|| drop(hook));
         }
     }
 

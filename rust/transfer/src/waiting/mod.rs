@@ -36,7 +36,6 @@ pub(crate) struct Core {
     rare: OwnedFd,
     /// Ready when that or the completion channel is.
     descriptor: Arc<OwnedFd>,
-    hook: Option<Admission>,
     me: Weak<Self>,
 }
 
@@ -53,6 +52,8 @@ pub(crate) struct State {
     pub(crate) waiters: Waiters,
     /// `None` unless a binding holds the worker.
     pub(crate) peer_table: Option<PeerTable>,
+    /// It may hold the worker, so a close lets go of it.
+    pub(crate) hook: Option<Admission>,
     /// Whether the sleeper wakes in time for the protocol's tick.
     is_ticking: bool,
     /// Whether another thread has asked an event loop not to sleep.
@@ -81,20 +82,13 @@ impl Core {
             engine,
             waiters: Waiters::default(),
             peer_table: None,
+            hook: options.admission.clone(),
             is_ticking: false,
             is_woken: false,
             fruitless_polls: 0,
         });
-        let (contenders, hook) = (AtomicU32::new(0), options.admission.clone());
-        Ok(Arc::new_cyclic(|me| Self {
-            state,
-            contenders,
-            bell,
-            rare,
-            descriptor,
-            hook,
-            me: me.clone(),
-        }))
+        let contenders = AtomicU32::new(0);
+        Ok(Arc::new_cyclic(|me| Self { state, contenders, bell, rare, descriptor, me: me.clone() }))
     }
 
     #[inline]

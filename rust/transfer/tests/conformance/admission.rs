@@ -164,6 +164,7 @@ fn the_hook_sees_each_client_and_may_reject_it_with_a_reason() {
         assert_eq!((seen.lock().unwrap().len(), server.peers().len()), (4, 1));
         // The hook holds a peer, and so its own worker.
         server.close().unwrap();
+        eventually(|| (Arc::strong_count(&own) == 1).then_some(()));
 
         let mut options = options(device);
         options.introduction = vec![0; 33];

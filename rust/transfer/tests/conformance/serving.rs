@@ -73,7 +73,7 @@ fn a_connect_that_does_not_block_ends_with_an_event() {
 }
 
 #[test]
-fn a_worker_whose_events_nobody_takes_keeps_few() {
+fn a_shm0_worker_whose_events_nobody_takes_keeps_few() {
     let device = &Device::parse("shm0=127.0.0.1");
     let (client, server) = (worker(device, |_| {}), worker(device, |_| {}));
     let (known, seen) = join(device, &client, &server);
