@@ -94,7 +94,7 @@ impl Engine {
     }
 
     fn fail_rest_if_closed(&mut self) {
-        if let (Some(cause), 0) = (self.protocol.closed.clone(), self.connections.count) {
+        if let (true, Some(cause)) = (self.is_closed(), self.protocol.closed.clone()) {
             self.protocol.fail_all(&cause);
             self.protocol
                 .requests

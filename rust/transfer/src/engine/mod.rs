@@ -147,7 +147,7 @@ impl Engine {
 
     /// Whether it takes no more, and every connection has ended.
     #[inline]
-    pub(crate) fn is_closed(&self) -> bool {
+    fn is_closed(&self) -> bool {
         self.protocol.closed.is_some() && self.connections.count == 0
     }
 

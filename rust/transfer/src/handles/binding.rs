@@ -11,6 +11,7 @@ use super::{Claim, Details, Peer, Worker};
 use crate::engine::Sent;
 use crate::protocol::{Identity, MessageKey, Origin, Owner};
 pub use crate::protocol::{OnMatch, PeerKey, Topic};
+use crate::types::list::reach;
 use crate::types::{Buffer, Error, ErrorKind, Id, NoticeKind, PeerEventKind, RequestKey, Result};
 use crate::waiting::Locked;
 pub use crate::waiting::{HOOK_FAILED, NAP, Step, Waiter};
@@ -119,7 +120,7 @@ impl Binding<'_> {
     /// Returns the next version of the table of peers, in which this one takes its index.
     pub fn enrol(&mut self, peer: PeerKey) -> u64 {
         let peer_table = self.locked.state.peer_table.get_or_insert_default();
-        peer_table.peers.resize(peer_table.peers.len().max(peer.index() + 1), (PeerKey::ANY, 0));
+        reach(&mut peer_table.peers, peer.index(), || (PeerKey::ANY, 0));
         peer_table.version += 1;
         peer_table.peers[peer.index()] = (peer, peer_table.version);
         peer_table.version

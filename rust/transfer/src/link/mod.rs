@@ -48,7 +48,6 @@ pub(crate) struct Connection {
     pub(crate) one_sided: OneSided,
     pub(crate) peer: Arc<Identity>,
     pub(crate) phase: Phase,
-
     /// When to give up connecting or closing.
     pub(crate) deadline: Instant,
     pub(crate) next_greeting: Instant,
@@ -71,7 +70,6 @@ impl Connection {
         endpoint: Endpoint,
         id: ConnectionId,
         peer: Arc<Identity>,
-
         deadline: Instant,
     ) -> Self {
         Self {
@@ -80,7 +78,6 @@ impl Connection {
             one_sided: OneSided::default(),
             peer,
             phase: Phase::Connecting,
-
             deadline,
             next_greeting: Instant::now(),
             expected_proof: None,

@@ -56,7 +56,6 @@ impl Protocol {
     /// The oldest message that a receive from any peer can take now. It asks for those that it cannot.
     fn best_head(&mut self, receive: RequestKey, tag: u64) -> Option<MessageKey> {
         let on_match = wish_of(&self.requests.table[receive]);
-
         let usable =
             STAGES[..if on_match == OnMatch::Whole { 3 } else { 4 }].iter().filter_map(|stage| {
                 self.matcher.heads(*stage, tag).find(|message| self.can_take(receive, *message))

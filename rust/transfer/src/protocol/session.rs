@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use super::credits::Credits;
 use super::{Identity, MessageKey, PeerKey, Requests, Tally};
-use crate::types::list::List;
+use crate::types::list::{List, reach};
 use crate::types::wire::{Frame, Garbled, Grant, Terms};
 use crate::types::{Bounds, RequestKey, Result};
 
@@ -260,7 +260,7 @@ pub(crate) struct Sessions {
 impl Sessions {
     pub(super) fn insert(&mut self, session: Session) {
         let index = session.peer.key.index();
-        self.slots.resize_with(self.slots.len().max(index + 1), || None);
+        reach(&mut self.slots, index, || None);
         self.slots[index] = Some(Box::new(session));
     }
 
