@@ -7,6 +7,9 @@ use ferroverbs::*;
 use crate::fixture::*;
 use crate::segment::*;
 
+/// After so many reads both ends are polled, and the background thread leaves them alone.
+const WARM_UP: u64 = 64;
+
 /// Returns whether the ring was full. It is not if the background thread has passed a count on.
 fn write_behind_unacknowledged_reads(device: &Device) -> bool {
     let (([mut client, mut server], segment), memory) = (connect(device), own_memory());
@@ -19,11 +22,13 @@ fn write_behind_unacknowledged_reads(device: &Device) -> bool {
     std::thread::sleep(MOMENT);
 
     let mut into = client.blank(8, LOCAL);
-    for _ in 0..SLOTS {
+    for round in 0..WARM_UP + SLOTS {
         assert!(client.completions.poll_one().unwrap().is_none());
         client.post(SendRequest::read(into, plain.remote()));
         assert!(server.completions.poll_one().unwrap().is_none());
-        acknowledge(1).unwrap();
+        if round >= WARM_UP {
+            acknowledge(1 + WARM_UP).unwrap();
+        }
         into = next(&mut client.completions).into_slices().pop().unwrap();
     }
     client.post(SendRequest::write_with_immediate(
@@ -33,7 +38,7 @@ fn write_behind_unacknowledged_reads(device: &Device) -> bool {
     ));
     let early = server.completions.poll_one().unwrap();
     let was_full = early.is_none() && mapped.to_vec() == b"directly";
-    acknowledge(1 + SLOTS).unwrap();
+    acknowledge(1 + WARM_UP + SLOTS).unwrap();
 
     let notice = early.unwrap_or_else(|| {
         eventually(|| {
