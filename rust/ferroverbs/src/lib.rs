@@ -44,7 +44,7 @@ pub use types::{
 pub use verbs::{
     AddressHandle, Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, Context,
     MemoryRegion, Pages, ProtectionDomain, QueuePair, QueuePairOptions, ReceiveRequest,
-    SendRequest, Share, SharedReceiveQueue, Slice, Slices,
+    SendRequest, Share, SharedReceiveQueue, Slice, Slices, WaitSet,
 };
 
 /// Requests and completions in the layout of libibverbs, for bindings and for experts.
@@ -56,6 +56,8 @@ pub mod raw {
     pub use crate::verbs::defer;
     #[doc(hidden)]
     pub use crate::{
-        os::unload, types::CompletionCell, verbs::EventWatch, verbs::warn_of_private_sink,
+        os::{InUse, at_exit, copy, release_pages, unload},
+        types::CompletionCell,
+        verbs::{EventWatch, warn_of_private_sink},
     };
 }

@@ -5,13 +5,15 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use x86_64::copy;
+pub use x86_64::copy;
 
+/// Copies `len` bytes.
+///
 /// # Safety
 /// Both ranges are mapped, `to` is writable, and no reference that a change would break covers either.
 #[cfg(not(target_arch = "x86_64"))]
 #[inline]
-pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise. The block is a call of `memmove`, which the compiler cannot see.
     #[cfg(target_arch = "aarch64")]
     unsafe {
@@ -37,10 +39,12 @@ mod x86_64 {
     const UNCACHED: usize = 8 << 20;
     const STRIDE: usize = 128;
 
+    /// Copies `len` bytes.
+    ///
     /// # Safety
     /// Both ranges are mapped, `to` is writable, and no reference that a change would break covers either.
     #[inline(always)]
-    pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         /// Copies the first and the last `$width` bytes, which cover all between them.
         macro_rules! ends {
             ($move:literal, $class:ident, $width:literal) => {

@@ -30,10 +30,11 @@ pub(crate) fn close_at_unload<const N: usize>(descriptors: [BorrowedFd<'_>; N]) 
 }
 
 /// Puts their closing off, for a thread of the library that may outlast the unloading.
-pub(super) struct InUse(());
+pub struct InUse(());
 
 impl InUse {
-    pub(super) fn new() -> Self {
+    /// Lasts until it is dropped.
+    pub fn begin() -> Self {
         LASTING.lock().users += 1;
         Self(())
     }
@@ -59,18 +60,21 @@ pub unsafe fn unload() {
     lasting.close_if_unused();
 }
 
-/// Has `action` run when this process exits, but not when a fork of it does. Only the first call counts.
-pub(crate) fn at_exit(action: fn()) {
-    static ACTION: OnceLock<(u32, fn())> = OnceLock::new();
+/// Has `action` run when this process exits, but not when a fork of it does. The latest runs first.
+pub fn at_exit(action: fn()) {
+    static OWNER: OnceLock<u32> = OnceLock::new();
+    static ACTIONS: Mutex<Vec<fn()>> = Mutex::new(Vec::new());
 
     extern "C" fn run() {
-        if let Some((_, action)) = ACTION.get().filter(|(owner, _)| *owner == std::process::id()) {
+        if OWNER.get() == Some(&std::process::id()) {
+            let actions = std::mem::take(&mut *ACTIONS.lock());
             // A panic must not turn an exit into an abort.
-            let _ = std::panic::catch_unwind(action);
+            actions.into_iter().rev().for_each(|action| drop(std::panic::catch_unwind(action)));
         }
     }
 
-    if ACTION.set((std::process::id(), action)).is_ok() {
+    ACTIONS.lock().push(action);
+    if OWNER.set(std::process::id()).is_ok() {
         // SAFETY: `run` stays mapped, or the C library runs it before unloading its code.
         unsafe { libc::atexit(run) };
     }

@@ -1,4 +1,4 @@
-//! A queue whose descriptor is readable exactly while it holds something.
+//! A queue whose descriptor is readable exactly while it holds something, for whoever watches that.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,54 +10,77 @@ use super::Signal;
 
 /// Items are dropped outside its lock, since dropping one may use the mailbox again.
 pub(crate) struct Mailbox<T> {
-    /// `None` once closed.
-    items: Mutex<Option<VecDeque<T>>>,
+    contents: Mutex<Contents<T>>,
     filled: Signal,
+}
+
+struct Contents<T> {
+    items: VecDeque<T>,
+    is_closed: bool,
+    is_raised: bool,
+    watchers: usize,
 }
 
 impl<T> Mailbox<T> {
     pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self { items: Mutex::new(Some(VecDeque::new())), filled: Signal::new()? })
+        Self::unwatched().inspect(|it| it.count_watchers(1))
+    }
+
+    /// It makes no system call until it has a watcher.
+    pub(crate) fn unwatched() -> io::Result<Self> {
+        let contents =
+            Contents { items: VecDeque::new(), is_closed: false, is_raised: false, watchers: 0 };
+        Ok(Self { contents: Mutex::new(contents), filled: Signal::new()? })
+    }
+
+    #[inline]
+    fn change<R>(&self, change: impl FnOnce(&mut Contents<T>) -> R) -> R {
+        let contents = &mut *self.contents.lock();
+        let result = change(contents);
+        if contents.items.is_empty() {
+            if std::mem::take(&mut contents.is_raised) {
+                self.filled.clear();
+            }
+        } else if contents.watchers > 0 && !std::mem::replace(&mut contents.is_raised, true) {
+            self.filled.raise();
+        }
+        result
+    }
+
+    pub(crate) fn count_watchers(&self, change: isize) {
+        self.change(|it| it.watchers = it.watchers.wrapping_add_signed(change));
     }
 
     /// Returns how many items now wait. A closed mailbox drops the item.
     pub(crate) fn push(&self, item: T) -> usize {
-        let mut items = self.items.lock();
-        let Some(items) = items.as_mut() else { return 0 };
-        if items.is_empty() {
-            self.filled.raise();
-        }
-        items.push_back(item);
-        items.len()
+        let mut item = Some(item);
+        self.change(|it| {
+            it.items.extend(item.take_if(|_| !it.is_closed));
+            it.items.len()
+        })
     }
 
+    #[inline]
     pub(crate) fn pop(&self) -> Option<T> {
-        let mut items = self.items.lock();
-        let items = items.as_mut()?;
-        let item = items.pop_front()?;
-        if items.is_empty() {
-            self.filled.clear();
-        }
-        Some(item)
+        self.change(|it| it.items.pop_front())
     }
 
     /// Takes out the items that are `chosen`.
     pub(crate) fn extract(&self, chosen: impl Fn(&T) -> bool) -> VecDeque<T> {
-        let mut items = self.items.lock();
-        let Some(items) = items.as_mut().filter(|items| items.iter().any(&chosen)) else {
-            return VecDeque::new();
-        };
-        let extracted;
-        (extracted, *items) = items.drain(..).partition(chosen);
-        if items.is_empty() {
-            self.filled.clear();
-        }
-        extracted
+        self.change(|it| {
+            let mut extracted = VecDeque::new();
+            if it.items.iter().any(&chosen) {
+                (extracted, it.items) = it.items.drain(..).partition(chosen);
+            }
+            extracted
+        })
     }
 
     pub(crate) fn close(&self) {
-        let items = self.items.lock().take();
-        drop(items);
+        drop(self.change(|it| {
+            it.is_closed = true;
+            std::mem::take(&mut it.items)
+        }));
     }
 }
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 
@@ -74,6 +75,19 @@ impl Drop for Mapping {
         if let Err(cause) = unsafe { mm::munmap(self.start.cast(), self.len) } {
             tracing::warn!("{} bytes stay mapped: {cause}", self.len);
         }
+    }
+}
+
+/// Frees the pages that lie wholly within a range of private memory. They then read as zero.
+///
+/// # Safety
+/// The caller owns the range, no reference covers it, and no adapter has it pinned.
+pub unsafe fn release_pages(range: Range<usize>) {
+    let page = rustix::param::page_size();
+    let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
+    if start < end {
+        // SAFETY: the caller's promise. Locked pages are refused, and simply stay.
+        let _ = unsafe { mm::madvise(start as *mut _, end - start, Advice::LinuxDontNeed) };
     }
 }
 

@@ -17,14 +17,15 @@ mod socket;
 mod span;
 
 pub(crate) use alarm::Alarm;
-pub(crate) use copy::copy;
-pub use ending::unload;
-pub(crate) use ending::{at_exit, close_at_unload};
+pub use copy::copy;
+pub(crate) use ending::close_at_unload;
+pub use ending::{InUse, at_exit, unload};
 pub(crate) use fifo::Fifo;
 pub(crate) use interfaces::{host_addresses, is_link_local};
 pub(crate) use kernel_copy::count;
 pub(crate) use lock::{Guard, Lock};
 pub(crate) use mailbox::Mailbox;
+pub use mapping::release_pages;
 pub(crate) use mapping::{Mapping, check_mapped, check_sealed, sealed_file};
 pub(crate) use poller::{Dispatcher, Poller, Watch};
 pub(crate) use reactor::{Deadline, Lease, Reactor, weakly};

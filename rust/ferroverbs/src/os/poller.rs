@@ -5,7 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -46,10 +46,20 @@ impl Poller {
         source: Arc<dyn AsFd + Send + Sync>,
         callback: impl Fn(Dispatcher) + Send + Sync + 'static,
     ) -> io::Result<Watch> {
+        self.add(source, Arc::new(callback), EventFlags::IN)
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        source: Arc<dyn AsFd + Send + Sync>,
+        callback: Callback,
+        interest: EventFlags,
+    ) -> io::Result<Watch> {
         let token = self.next_token.fetch_add(1, Ordering::Relaxed);
-        self.callbacks.lock().insert(token, Arc::new(callback));
-        let watch = Watch { poller: Arc::clone(self), source, token, _lease: None };
-        epoll::add(&self.epoll, watch.source.as_fd(), EventData::new_u64(token), EventFlags::IN)?;
+        self.callbacks.lock().insert(token, callback);
+        let (poller, bits) = (Arc::clone(self), AtomicU32::new(interest.bits()));
+        let watch = Watch { poller, source, token, interest: bits, _lease: None };
+        epoll::add(&self.epoll, watch.source.as_fd(), EventData::new_u64(token), interest)?;
         Ok(watch)
     }
 
@@ -83,6 +93,7 @@ pub(crate) struct Watch {
     poller: Arc<Poller>,
     source: Arc<dyn AsFd + Send + Sync>,
     token: u64,
+    interest: AtomicU32,
     pub(super) _lease: Option<Lease>,
 }
 
@@ -90,7 +101,20 @@ impl Watch {
     /// Chooses which kinds of readiness call back. Errors and hang-ups always do.
     pub(crate) fn set_interest(&self, interest: EventFlags) -> io::Result<()> {
         let token = EventData::new_u64(self.token);
+        self.interest.store(interest.bits(), Ordering::Relaxed);
         Ok(epoll::modify(&self.poller.epoll, self.source.as_fd(), token, interest)?)
+    }
+
+    /// After a failure it is where it was.
+    pub(crate) fn move_to(&mut self, poller: &Arc<Poller>) -> io::Result<()> {
+        let callback = self.poller.callbacks.lock().get(&self.token).cloned();
+        if let Some(callback) = callback.filter(|_| !Arc::ptr_eq(poller, &self.poller)) {
+            let interest = EventFlags::from_bits_retain(*self.interest.get_mut());
+            let mut moved = poller.add(Arc::clone(&self.source), callback, interest)?;
+            moved._lease = self._lease.take();
+            *self = moved;
+        }
+        Ok(())
     }
 }
 

@@ -67,7 +67,7 @@ impl Reactor {
         let mut demand = self.demand.lock();
         if demand.running.is_none() {
             std::thread::Builder::new().name("ferroverbs".into()).spawn(|| self.run())?;
-            demand.running = Some(ending::InUse::new());
+            demand.running = Some(ending::InUse::begin());
         }
         (demand.leases, demand.idle_since) = (demand.leases + 1, None);
         Ok(Lease(self))

@@ -14,6 +14,7 @@ mod hardware;
 pub(crate) mod mapped;
 pub(crate) mod registry;
 mod software;
+pub(crate) mod wait_set;
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bound::{BoundCompletionQueue, BoundQueuePair};
+use wait_set::WaitSet;
 
 use crate::os::{self, Lease};
 use crate::types::raw::{self, Stopped};
@@ -113,7 +115,14 @@ pub(crate) trait CompletionQueue: Any + Send + Sync {
     fn poll(&self, into: &[CompletionCell]) -> Result<usize>;
     fn arm(&self, when: Notify) -> Result<()>;
 
+    fn disarm(&self) {}
+
     fn never_yield(&self) {}
+
+    /// For a queue with no channel of its own. An adapter's cannot change where it announces.
+    fn announce_to(&self, _: &Arc<WaitSet>, _token: u64) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
 
     /// The driver's function, if there is one.
     fn bound(&self) -> Option<BoundCompletionQueue> {
@@ -148,6 +157,10 @@ pub(crate) trait QueuePair:
     fn served(&self) -> Option<Served> {
         None
     }
+
+    /// # Safety
+    /// As [`crate::QueuePair::release_receive_pages`].
+    unsafe fn release_receive_pages(&self) {}
 
     /// Whether a request can complete before an earlier read, unless it is fenced.
     fn passes_reads(&self) -> bool {

@@ -13,7 +13,9 @@ mod shared_receive_queue;
 use std::time::Duration;
 
 pub use address_handle::AddressHandle;
-pub use completion::{Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions};
+pub use completion::{
+    Completion, CompletionChannel, CompletionQueue, CompletionQueueOptions, WaitSet,
+};
 pub use context::{Context, EventWatch};
 pub use domain::ProtectionDomain;
 pub use memory::{MemoryRegion, Pages, Share, Slice, Slices};

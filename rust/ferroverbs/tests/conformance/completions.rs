@@ -175,3 +175,41 @@ fn an_overflow_is_reported() {
         assert_eq!(error.kind(), ErrorKind::Overflow);
     });
 }
+
+#[test]
+fn a_queue_announces_to_the_wait_set_that_it_was_last_added_to() {
+    on_every_device(|device| {
+        let ([first, second], options) =
+            ([(); 2].map(|()| WaitSet::new().unwrap()), device.options());
+        assert_error(first.add(&device.queue(1), 0), ErrorKind::InvalidArgument, "not created for");
+        let listener = cm::Listener::bind(device.any_port(), &options).unwrap();
+        let (events, id) = device.id();
+        id.resolve_address(None, listener.local_address(), PATIENCE.unwrap()).unwrap();
+        expect(&events, cm::EventKind::AddressResolved);
+        id.resolve_route(PATIENCE.unwrap()).unwrap();
+        expect(&events, cm::EventKind::RouteResolved);
+        let for_set = CompletionQueueOptions::new(64).for_wait_set();
+        let mut queue = device.context.create_completion_queue(for_set).unwrap();
+        let domain = device.context.create_protection_domain().unwrap();
+        let queue_pair = id.create_queue_pair(&domain, QueuePairOptions::new(&queue)).unwrap();
+        id.connect(&options.parameters).unwrap();
+        let (server, _) = listener.prepare(PATIENCE).unwrap();
+        (0..3).for_each(|_| server.expect_message(1));
+        server.establish().unwrap();
+        expect(&events, cm::EventKind::Established);
+        device.let_settle();
+
+        for (token, set, other) in
+            [(7, &first, &second), (8, &second, &first), (9, &second, &first)]
+        {
+            set.add(&queue, token).unwrap();
+            queue.arm(Notify::Next).unwrap();
+            queue_pair.post_send(SendRequest::send(holding(&domain, b"x", LOCAL))).unwrap();
+            let taken = eventually(|| set.sleep(None, Some(MOMENT)).ok().and_then(|_| set.take()));
+            assert_eq!((taken, other.take()), (token, None));
+            next(&mut queue).check().unwrap();
+        }
+        first.notify(1);
+        assert!(is_readable(&first) && first.take() == Some(1) && !is_readable(&first));
+    });
+}

@@ -3,11 +3,13 @@
 mod channel;
 mod in_flight;
 mod queue;
+mod wait_set;
 
 pub use channel::CompletionChannel;
 pub(crate) use in_flight::{InFlight, SharedTable, Table};
 pub(crate) use queue::Shared as SharedCompletionQueue;
 pub use queue::{CompletionQueue, CompletionQueueOptions};
+pub use wait_set::WaitSet;
 
 use crate::types::{CompletionFlags, CompletionOpcode, Error, ErrorKind, Result, Status, raw};
 use crate::verbs::{Slice, Slices};

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::in_flight::{Directory, Tables};
+use super::wait_set::Relay;
 use super::{Completion, CompletionChannel};
 use crate::provider::bound::BoundCompletionQueue;
 use crate::provider::{self, CompletionQueuePlan};
-use crate::types::{CompletionCell, Notify, ResourceId, Result, at_most, raw};
+use crate::types::{Capabilities, CompletionCell, Error, Notify, ResourceId, Result, at_most, raw};
 use crate::verbs::Context;
 
 /// The most completions that one [`CompletionQueue::poll`] takes.
@@ -25,6 +26,8 @@ pub struct CompletionQueueOptions<'a> {
     pub channel: Option<&'a CompletionChannel>,
     /// Which of the device's interrupt vectors announces them.
     pub vector: u32,
+    /// Whether it can be added to a [`WaitSet`](super::WaitSet). It is then given no channel.
+    pub is_for_wait_set: bool,
 }
 
 impl<'a> CompletionQueueOptions<'a> {
@@ -37,6 +40,12 @@ impl<'a> CompletionQueueOptions<'a> {
     #[must_use]
     pub fn with_channel(self, channel: &'a CompletionChannel) -> Self {
         Self { channel: Some(channel), ..self }
+    }
+
+    /// Lets the queue be waited for in a [`WaitSet`](super::WaitSet).
+    #[must_use]
+    pub fn for_wait_set(self) -> Self {
+        Self { is_for_wait_set: true, ..self }
     }
 }
 
@@ -56,7 +65,9 @@ pub(crate) struct Shared {
     pub(crate) directory: Mutex<Directory>,
     id: ResourceId,
     context: Context,
-    channel: Option<CompletionChannel>,
+    /// `None` unless it is for a wait set.
+    pub(super) relay: Option<Arc<Relay>>,
+    pub(super) channel: Option<CompletionChannel>,
 }
 
 impl Shared {
@@ -82,18 +93,29 @@ impl Context {
         options: CompletionQueueOptions<'_>,
     ) -> Result<CompletionQueue> {
         const VERB: &str = "create completion queue";
-        let CompletionQueueOptions { capacity, channel, vector } = options;
+        let CompletionQueueOptions { capacity, channel, vector, is_for_wait_set } = options;
         let device = self.attributes();
         at_most(VERB, "the capacity", capacity, device.max_completions)?;
         at_most(VERB, "the completion vector", vector, device.completion_vectors.max(1) - 1)?;
         if let Some(channel) = channel {
             self.require_own(VERB, "completion channel", channel.context())?;
         }
-        let (id, capacity, channel) = (ResourceId::next(), capacity.max(1), channel.cloned());
+        let channel = match (is_for_wait_set, channel) {
+            (true, Some(_)) => {
+                return Err(Error::invalid(VERB, "a queue for a wait set takes no channel"));
+            }
+            // An adapter's queue stays with its first channel, so that must be its own.
+            (true, None) if !self.supports(Capabilities::EMBEDDED) => {
+                Some(self.create_completion_channel()?)
+            }
+            _ => channel.cloned(),
+        };
+        let (id, capacity) = (ResourceId::next(), capacity.max(1));
         let announcer = channel.as_ref().map(CompletionChannel::provider);
         let plan = CompletionQueuePlan { id, capacity, channel: announcer, vector };
         let provider = self.device().create_completions(plan)?;
-        let shared = Shared { provider, directory: Mutex::default(), id, context: *self, channel };
+        let (directory, relay) = (Mutex::default(), is_for_wait_set.then(Arc::default));
+        let shared = Shared { provider, directory, id, context: *self, relay, channel };
         Ok(CompletionQueue {
             bound: shared.provider.bound(),
             shared: Arc::new(shared),
@@ -116,7 +138,7 @@ impl CompletionQueue {
 
     /// The channel that it was created with.
     pub fn channel(&self) -> Option<&CompletionChannel> {
-        self.shared.channel.as_ref()
+        self.shared.channel.as_ref().filter(|_| self.shared.relay.is_none())
     }
 
     /// How many completions it holds, which may be more than was asked for.
@@ -174,6 +196,12 @@ impl CompletionQueue {
     /// Asks for one notification on the channel, for a completion yet to come (`ibv_req_notify_cq`).
     pub fn arm(&self, when: Notify) -> Result<()> {
         self.shared.provider.arm(when)
+    }
+
+    /// Withdraws that request, so that an embedded device is polled at full speed again. An adapter's
+    /// notification may still come.
+    pub fn disarm(&self) {
+        self.shared.provider.disarm();
     }
 
     /// On an embedded device, a run of empty polls yields the core, in case the peer needs it. This ends

@@ -142,6 +142,17 @@ impl QueuePair {
         self.provider.served()
     }
 
+    /// On an embedded device, frees the pages of the posted receives in which nothing has been placed. They
+    /// cost nothing until a message comes. An adapter's stay pinned.
+    ///
+    /// # Safety
+    /// Those receives name only anonymous, private memory, whose present bytes are not needed.
+    #[allow(unsafe_code)]
+    pub unsafe fn release_receive_pages(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.provider.release_receive_pages() }
+    }
+
     /// Applies the attributes that `change` gives, usually with a new state (`ibv_modify_qp`).
     ///
     /// A refusal names the attributes that the step lacks and those that it forbids.

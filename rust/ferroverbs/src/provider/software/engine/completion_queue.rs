@@ -1,16 +1,19 @@
 //! Completion queues. Polling a queue drives its connections.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, Weak};
 
-use super::channel::Channel;
+use parking_lot::Mutex;
+
 use super::finished::PollBuffer;
 use super::scheduler::{Event, List};
 use super::takeover::Takeover;
 use super::yield_policy::YieldPolicy;
 use super::{Device, Medium, QueuePair};
 use crate::os::Lock;
+use crate::provider::wait_set::WaitSet;
 use crate::provider::{self, CompletionQueuePlan, own};
 use crate::types::{
     AsyncEventKind, CompletionCell, Error, Notify, ResourceId, Result, Status, raw,
@@ -38,13 +41,14 @@ pub(super) struct CompletionQueue {
     /// Connections that have come to life, for the next poll to take on.
     offered: Lock<Vec<Active>>,
     any_offered: AtomicBool,
-    members: AtomicUsize,
+    /// Its queue pairs by their addresses, and how many those are.
+    members: Mutex<HashMap<usize, Weak<QueuePair>>>,
+    member_count: AtomicUsize,
     capacity: u32,
     device: &'static Device,
     /// The device's, one load nearer.
     medium: &'static Medium,
     id: ResourceId,
-    pub(super) channel: Option<Arc<Channel>>,
 }
 
 #[derive(Default)]
@@ -52,6 +56,8 @@ struct Entries {
     waiting: VecDeque<raw::Completion>,
     pushed: u64,
     armed: Option<Notify>,
+    /// Where it announces completions, and as what.
+    channel: Option<(Arc<WaitSet>, u64)>,
     overflowed: bool,
 }
 
@@ -95,8 +101,8 @@ impl CompletionQueue {
         urgent |= entries.overflowed;
         if entries.armed.take_if(|armed| urgent || *armed == Notify::Next).is_some() {
             self.armed.store(false, Ordering::Relaxed);
-            if let Some(channel) = &self.channel {
-                channel.notifications.push(self.id);
+            if let Some((channel, token)) = &entries.channel {
+                channel.notifications.push(*token);
             }
         }
         position
@@ -115,12 +121,18 @@ impl CompletionQueue {
         self.armed.load(Ordering::Relaxed)
     }
 
-    pub(super) fn join(&self) {
-        self.members.fetch_add(1, Ordering::Relaxed);
+    pub(super) fn channel(&self) -> Option<Arc<WaitSet>> {
+        self.entries.lock().channel.as_ref().map(|(channel, _)| Arc::clone(channel))
+    }
+
+    pub(super) fn join(&self, queue_pair: &Arc<QueuePair>) {
+        self.members.lock().insert(Arc::as_ptr(queue_pair).addr(), Arc::downgrade(queue_pair));
+        self.member_count.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(super) fn leave(&self, queue_pair: &Arc<QueuePair>) {
-        self.members.fetch_sub(1, Ordering::Relaxed);
+        self.members.lock().remove(&Arc::as_ptr(queue_pair).addr());
+        self.member_count.fetch_sub(1, Ordering::Relaxed);
         let mut scan = self.scan.lock();
         self.take_offers(&mut scan);
         scan.active.retain(|active| !Arc::ptr_eq(&active.queue_pair, queue_pair));
@@ -164,7 +176,7 @@ impl CompletionQueue {
         let empty = buffer.filled == 0 && !self.filled.load(Ordering::Relaxed);
         let interval = if scan.active.is_empty() { LOOK_WHEN_IDLE } else { LOOK_WHEN_ACTIVE };
         let look = scan.polls & (interval - 1) == 0
-            && self.members.load(Ordering::Relaxed) > scan.active.len();
+            && self.member_count.load(Ordering::Relaxed) > scan.active.len();
         let yield_core = !scan.never_yields
             && scan.yield_policy.is_due(empty, index.max(1), self.medium.polls_per_yield);
         let reads_clock = scan.polls.is_multiple_of(POLLS_PER_CLOCK_READ);
@@ -210,22 +222,23 @@ pub(super) struct Handle(pub(super) Arc<CompletionQueue>);
 
 impl Handle {
     pub(super) fn new(device: &'static Device, plan: CompletionQueuePlan) -> Self {
+        let channel = plan.channel.map(|it| (Arc::clone(own::<Arc<WaitSet>>(it)), plan.id.into()));
         Self(Arc::new(CompletionQueue {
-            entries: Lock::default(),
+            entries: Lock::new(Entries { channel, ..Entries::default() }),
             filled: AtomicBool::new(false),
             armed: AtomicBool::new(false),
             polled: AtomicU64::new(0),
             scan: Lock::default(),
             offered: Lock::default(),
             any_offered: AtomicBool::new(false),
-            members: AtomicUsize::new(0),
+            members: Mutex::default(),
+            member_count: AtomicUsize::new(0),
             // One poll can complete both work queues at once, where an adapter's poller would have
             // been draining the queue meanwhile.
             capacity: plan.capacity * 2,
             device,
             medium: device.medium,
             id: plan.id,
-            channel: plan.channel.map(|it| Arc::clone(own::<Arc<Channel>>(it))),
         }))
     }
 }
@@ -263,6 +276,19 @@ impl provider::CompletionQueue for Handle {
         Ok(())
     }
 
+    fn disarm(&self) {
+        let mut entries = self.0.entries.lock();
+        entries.armed = None;
+        self.0.armed.store(false, Ordering::Relaxed);
+    }
+
+    fn announce_to(&self, set: &Arc<WaitSet>, token: u64) -> io::Result<()> {
+        // A link that is made from now on finds the new set by itself.
+        let _earlier = self.0.entries.lock().channel.replace((Arc::clone(set), token));
+        let members = Vec::from_iter(self.0.members.lock().values().filter_map(Weak::upgrade));
+        members.iter().try_for_each(|queue_pair| queue_pair.move_watch())
+    }
+
     fn never_yield(&self) {
         self.0.scan.lock().never_yields = true;
     }
@@ -270,8 +296,9 @@ impl provider::CompletionQueue for Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if let Some(channel) = &self.0.channel {
-            channel.notifications.extract(|id| *id == self.0.id);
+        let announced = self.0.entries.lock().channel.take();
+        if let Some((channel, own)) = announced {
+            channel.notifications.extract(|token| *token == own);
         }
     }
 }

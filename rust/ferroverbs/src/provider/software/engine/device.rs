@@ -7,13 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::channel::Channel;
 use super::faults::PendingFaults;
 use super::keys::KeyTable;
 use super::shared_queue::SharedQueue;
 use super::takeover::Takeover;
 use super::{Handle, MAX_MESSAGE, Rendezvous, completion_queue};
 use crate::os::Reactor;
+use crate::provider::wait_set::WaitSet;
 use crate::provider::{self, CompletionQueuePlan, QueuePairPlan};
 use crate::types::{
     Access, AddressVector, AsyncEvents, Capabilities, DeviceAttributes, During, Error, Fault, Gid,
@@ -112,7 +112,7 @@ impl provider::Device for Device {
     }
 
     fn create_channel(&self) -> Result<Box<dyn provider::Channel>> {
-        Ok(Box::new(Channel::new(self.reactor).during("create completion channel")?))
+        Ok(Box::new(WaitSet::new(self.reactor).during("create completion channel")?))
     }
 
     fn create_completions(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{QueuePair, WorkQueues};
-use crate::os::Span;
+use crate::os::{Span, Watch};
 use crate::types::{Opcode, RemoteAddress};
 
 /// How often `Link::tick` runs while there is something to time.
@@ -65,6 +65,9 @@ pub(crate) trait Link: Send {
 
     /// The queue pair's rights or negotiated limits were set.
     fn reconfigure(&mut self, queues: &WorkQueues);
+
+    /// `None` once its descriptor has ended.
+    fn watch(&mut self) -> Option<&mut Watch>;
 
     /// The link's descriptor may be ready.
     fn attend(&mut self, queues: &mut WorkQueues);

@@ -6,7 +6,6 @@
 //! # Locks
 //! In order: a completion queue's list of connections, one queue pair, then any one of the rest.
 
-mod channel;
 mod completion_queue;
 mod device;
 mod faults;

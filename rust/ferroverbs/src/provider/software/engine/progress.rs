@@ -11,7 +11,7 @@ use super::queue_pair::State;
 use super::scheduler::{Connection, Event, List};
 use super::takeover::Takeover;
 use super::{Link, QueuePair, WorkQueues};
-use crate::os::{Dispatcher, Watch, weakly};
+use crate::os::{Dispatcher, Poller, Watch, weakly};
 
 /// A queue pair whose lock is held.
 struct Parts<'a> {
@@ -102,9 +102,20 @@ impl QueuePair {
     pub(crate) fn watch(&self, descriptor: Arc<dyn AsFd + Send + Sync>) -> io::Result<Watch> {
         let me = self.me.clone();
         let wake = move |by| me.upgrade().iter().for_each(|me| me.wake(by));
+        self.poller().watch(descriptor, wake)
+    }
+
+    /// Follows a completion queue that has moved to another wait set.
+    pub(super) fn move_watch(&self) -> io::Result<()> {
+        let mut state = self.lock();
+        let watch = state.link.as_mut().and_then(|link| link.watch());
+        watch.map_or(Ok(()), |watch| watch.move_to(&self.poller()))
+    }
+
+    fn poller(&self) -> Arc<Poller> {
         // The receive queue is the last, and the one that programs wait for.
-        let channel = self.completion_queues.iter().rev().find_map(|queue| queue.channel.as_ref());
-        channel.map_or(&self.reactor.poller, |it| &it.links).watch(descriptor, wake)
+        let channel = self.completion_queues.iter().rev().find_map(|queue| queue.channel());
+        Arc::clone(channel.as_ref().map_or(&self.reactor.poller, |it| &it.links))
     }
 
     fn wake(&self, by: Dispatcher) {

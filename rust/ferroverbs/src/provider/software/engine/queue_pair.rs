@@ -210,7 +210,7 @@ impl Handle {
         });
         domain.keys.queue_pairs.lock().insert(plan.id, Arc::downgrade(&queue_pair));
         domain.introduce_faults(&queue_pair);
-        queue_pair.completion_queues.iter().for_each(|queue| queue.join());
+        queue_pair.completion_queues.iter().for_each(|queue| queue.join(&queue_pair));
         Ok(Self { queue_pair, rendezvous, limits })
     }
 }
@@ -237,6 +237,12 @@ impl provider::QueuePair for Handle {
 
     fn served(&self) -> Option<Served> {
         Some(self.queue_pair.lock().queues.served)
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn release_receive_pages(&self) {
+        // SAFETY: the caller's promise, and nothing is placed while the lock is held.
+        unsafe { self.queue_pair.lock().queues.receives.release_pages() }
     }
 
     fn modify(&self, change: &QueuePairAttributes) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use super::QueuePair;
 use super::finished::{Origin, Outcome};
 use super::shared_queue::SharedQueue;
-use crate::os::Fifo;
+use crate::os::{self, Fifo};
 use crate::types::raw::{self, Element};
 use crate::types::{CompletionOpcode, Linked, Status};
 
@@ -116,6 +116,23 @@ impl ReceiveQueue {
         let receive = std::mem::take(&mut self.is_claimed).then(|| self.posted.pop())??;
         let outcome = Outcome::new(Origin::Receives, receive.id, CompletionOpcode::Receive, status);
         Some(Outcome { places: (!self.is_shared()).into(), ..outcome })
+    }
+
+    /// Frees the pages that lie wholly in receives which have got nothing yet.
+    ///
+    /// # Safety
+    /// As [`crate::QueuePair::release_receive_pages`].
+    pub(super) unsafe fn release_pages(&mut self) {
+        let mut ranges = Vec::new();
+        for index in usize::from(self.is_claimed)..self.posted.len() {
+            let elements = self.posted.get_mut(index).map_or(&[][..], |it| it.elements());
+            ranges.extend(elements.iter().map(|it| it.address..it.address + u64::from(it.length)));
+        }
+        ranges.sort_unstable_by_key(|range| range.start);
+        for run in ranges.chunk_by(|one, next| one.end == next.start) {
+            // SAFETY: the caller's promise.
+            unsafe { os::release_pages(run[0].start as usize..run[run.len() - 1].end as usize) };
+        }
     }
 
     pub(super) fn reset(&mut self) {

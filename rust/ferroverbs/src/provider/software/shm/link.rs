@@ -302,6 +302,10 @@ impl Link for ShmLink {
         }
     }
 
+    fn watch(&mut self) -> Option<&mut Watch> {
+        self.watch.as_mut()
+    }
+
     fn attend(&mut self, queues: &mut WorkQueues) {
         const MOST_MESSAGES: usize = 64;
         let mut buffer = [0; size_of::<Offer>()];

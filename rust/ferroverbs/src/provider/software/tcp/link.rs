@@ -303,6 +303,10 @@ impl Link for TcpLink {
 
     fn reconfigure(&mut self, _: &WorkQueues) {}
 
+    fn watch(&mut self) -> Option<&mut Watch> {
+        self.watch.as_mut()
+    }
+
     fn attend(&mut self, _: &mut WorkQueues) {
         self.readable = true;
         // An error calls back whatever the interest, and only a read would otherwise find it.
