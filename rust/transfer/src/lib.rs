@@ -17,8 +17,10 @@
 //! A [`Worker`] has one connection to each [`Peer`]. An operation that does not block gives a
 //! [`Request`], which owns its [`Buffer`] until it has finished. A worker does its work inside the
 //! calls that wait, test or probe, unless it has a progress thread.
+//!
+//! For a program that would otherwise use sockets, there are [`stream`]s.
 
-// Imports point one way: handles, waiting, engine, link, protocol, types.
+// Imports point one way: handles and stream, waiting, engine, link, protocol, types.
 #[macro_use]
 mod types;
 
@@ -26,6 +28,7 @@ mod engine;
 mod handles;
 mod link;
 mod protocol;
+pub mod stream;
 mod waiting;
 
 #[doc(hidden)]

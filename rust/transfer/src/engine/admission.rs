@@ -4,72 +4,30 @@
 //! A client proves the secret, is judged by the program's hook, and then waits for a place.
 
 use std::collections::VecDeque;
-use std::fmt::Display;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferroverbs::cm::{ConnectionId, Event};
 
-use super::connections::carrying;
 use super::{Engine, PeerState};
-use crate::link::{Connection, Phase};
+use crate::link::{Applicant, Connection, Gate, Objection, Phase, refused};
 use crate::protocol::{Identity, Origin};
-use crate::types::handshake::{self, Hello, Nonce, Proof, Rejection};
-use crate::types::secret::{Claimant, is_same_proof, new_nonce};
-use crate::types::{Error, ErrorKind, Secret};
+use crate::types::handshake::{self, Rejection, Service};
+use crate::types::{Error, ErrorKind, WorkerOptions};
 
-/// Beyond so many unanswered challenges, the oldest is forgotten.
-const MOST_CHALLENGES: usize = 4096;
-/// How many clients may wait for the hook or for a place.
-const MOST_APPLICANTS: usize = 4096;
 /// How many clients may have a queue pair, and have yet to speak.
 const MOST_SILENT: usize = 64;
 /// One that has been silent for so long gives way to one that waits.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Strangers must not fill the log. Further refusals in a second are only counted.
-const MOST_WARNINGS: usize = 16;
-
-/// A call that is not answered yet.
-pub(crate) struct Applicant {
-    id: ConnectionId,
-    pub(crate) address: SocketAddr,
-    pub(crate) introduction: Vec<u8>,
-    answer: Option<Proof>,
-    deadline: Instant,
-}
-
-/// It can be answered once.
-struct Challenge {
-    theirs: Nonce,
-    own: Nonce,
-    answer: Proof,
-    deadline: Instant,
-}
-
-#[derive(Default)]
 pub(crate) struct Admission {
+    gate: Gate,
     pub(crate) has_hook: bool,
     /// Whether a thread is running the hook, with the lock let go.
     pub(crate) is_judging: bool,
     pub(crate) unjudged: VecDeque<Applicant>,
     admitted: VecDeque<Applicant>,
-    challenges: VecDeque<Challenge>,
     silent: VecDeque<(Arc<Identity>, Instant)>,
-    /// When the latest refusals were logged.
-    warnings: VecDeque<Instant>,
-}
-
-/// What a client is told, and what this side logs.
-struct Objection(Rejection, String);
-
-fn refused(for_client: &str, for_log: impl Display) -> Objection {
-    Objection(Rejection::Refused(for_client.to_owned()), for_log.to_string())
-}
-
-fn denied(for_client: &str, for_log: impl Display) -> Objection {
-    Objection(Rejection::Denied(for_client.to_owned()), for_log.to_string())
 }
 
 fn not_listening() -> Objection {
@@ -77,105 +35,43 @@ fn not_listening() -> Objection {
 }
 
 impl Admission {
-    pub(super) fn new(has_hook: bool) -> Self {
-        Self { has_hook, ..Self::default() }
+    pub(super) fn new(options: &WorkerOptions) -> Self {
+        Self {
+            gate: Gate::new(Service::WORKER, options.secret.clone()),
+            has_hook: options.admission.is_some(),
+            is_judging: false,
+            unjudged: VecDeque::new(),
+            admitted: VecDeque::new(),
+            silent: VecDeque::new(),
+        }
     }
 
     #[inline]
     pub(crate) fn awaits_judge(&self) -> bool {
         !self.unjudged.is_empty() && !self.is_judging
     }
-
-    fn challenge(
-        &mut self,
-        secret: &Secret,
-        (knock, theirs): (&Proof, &Nonce),
-        deadline: Instant,
-    ) -> Result<Rejection, Objection> {
-        if !is_same_proof(knock, &secret.prove(Claimant::Knocker(theirs))) {
-            return Err(denied("the worker there has another secret", "it has another secret"));
-        }
-        // A knock that is replayed must not push out the challenges of others.
-        let open = self.challenges.iter().find(|it| it.theirs == *theirs).map(|it| it.own);
-        let nonce = open
-            .map_or_else(new_nonce, Ok)
-            .map_err(|cause| refused("the worker there has failed", cause))?;
-        if open.is_none() {
-            if self.challenges.len() == MOST_CHALLENGES {
-                self.challenges.pop_front();
-            }
-            let answer = secret.prove(Claimant::Client(theirs, &nonce));
-            self.challenges.push_back(Challenge { theirs: *theirs, own: nonce, answer, deadline });
-        }
-        Ok(Rejection::Challenge { proof: secret.prove(Claimant::Server(theirs, &nonce)), nonce })
-    }
-
-    fn may_warn(&mut self) -> bool {
-        self.warnings.retain(|it| it.elapsed() < Duration::from_secs(1));
-        let has_room = self.warnings.len() < MOST_WARNINGS;
-        self.warnings.extend(has_room.then(Instant::now));
-        has_room
-    }
-
-    fn redeem(&mut self, answer: &Proof) -> Result<(), Objection> {
-        let now = Instant::now();
-        self.challenges.retain(|it| now < it.deadline);
-        let place = self.challenges.iter().position(|it| is_same_proof(answer, &it.answer));
-        // An honest client gets here if it was slow, or if the server has restarted meanwhile.
-        let why = "its proof of the secret answers no open challenge";
-        place.and_then(|it| self.challenges.remove(it)).map(drop).ok_or_else(|| refused(why, why))
-    }
 }
 
 impl Engine {
     pub(super) fn hear_call(&mut self, id: ConnectionId, request: &Event) {
-        let address = request.peer_address().expect("a request has a source");
-        let (introduction, deadline) = (Vec::new(), self.deadline(None));
-        let mut applicant = Applicant { id, address, introduction, answer: None, deadline };
+        let mut applicant = Applicant::new(id, request, self.deadline(None));
         match self.screen(&mut applicant, request.private_data()) {
             Err(objection) => self.turn_away(&applicant, objection),
-            // The client may have gone.
-            Ok(Some(challenge)) => drop(applicant.id.reject(&challenge.to_bytes())),
-            Ok(None) if self.admission.has_hook => self.admission.unjudged.push_back(applicant),
-            Ok(None) => self.hear_verdict(applicant, Ok(())),
+            Ok(false) => {}
+            Ok(true) if self.admission.has_hook => self.admission.unjudged.push_back(applicant),
+            Ok(true) => self.hear_verdict(applicant, Ok(())),
         }
     }
 
-    /// Gives the challenge for a knock, and `None` for a call that has passed.
-    fn screen(
-        &mut self,
-        applicant: &mut Applicant,
-        hello: &[u8],
-    ) -> Result<Option<Rejection>, Objection> {
-        let hello = Hello::from_bytes(hello).map_err(|why| refused("the hello is garbled", why))?;
+    /// As [`Gate::screen`].
+    fn screen(&mut self, applicant: &mut Applicant, hello: &[u8]) -> Result<bool, Objection> {
+        let hello = self.admission.gate.read_hello(hello)?;
         if applicant.id.context() != Some(self.context()) {
             let why = self.whereabouts();
             return Err(refused(&why, format_args!("it came through another device: {why}")));
         }
-        let admission = &mut self.admission;
-        let introduction = match (hello, &self.connections.secret) {
-            (Hello::Call { proof: None, introduction }, None) => introduction,
-            (Hello::Call { proof: Some(proof), introduction }, Some(_)) => {
-                applicant.answer = Some(proof);
-                admission.redeem(&proof).map(|()| introduction)?
-            }
-            (Hello::Knock { proof, nonce }, Some(secret)) => {
-                return admission.challenge(secret, (&proof, &nonce), applicant.deadline).map(Some);
-            }
-            (_, Some(_)) => {
-                return Err(denied("the worker there needs a secret", "it has no secret"));
-            }
-            (_, None) => {
-                let for_log = "it asks for a secret, and this worker has none";
-                return Err(denied("the worker there has no secret", for_log));
-            }
-        };
-        applicant.introduction = introduction.to_vec();
-        if admission.unjudged.len() + admission.admitted.len() >= MOST_APPLICANTS {
-            let for_log = format_args!("{MOST_APPLICANTS} clients wait to be admitted already");
-            return Err(refused("too many clients wait to be admitted there", for_log));
-        }
-        Ok(None)
+        let Admission { gate, unjudged, admitted, .. } = &mut self.admission;
+        gate.screen(applicant, hello, unjudged.len() + admitted.len())
     }
 
     /// The hook's error is its reason, which the client is told.
@@ -187,22 +83,14 @@ impl Engine {
             }
             Err(why) => {
                 let why = handshake::printable(why.as_bytes());
-                self.turn_away(&applicant, denied(&why, &why));
+                self.turn_away(&applicant, Objection(Rejection::Denied(why.clone()), why));
             }
         }
     }
 
-    fn turn_away(&mut self, applicant: &Applicant, Objection(rejection, why): Objection) {
-        // The client may have gone.
-        let _ = applicant.id.reject(&rejection.to_bytes());
-        self.note_refusal(applicant.address, why);
-    }
-
-    fn note_refusal(&mut self, address: SocketAddr, why: impl Display) {
+    fn turn_away(&mut self, applicant: &Applicant, objection: Objection) {
         self.protocol.totals.refused_clients.add(1);
-        if self.admission.may_warn() {
-            tracing::warn!("a client was refused: {address}: {why}");
-        }
+        self.admission.gate.turn_away(applicant, objection);
     }
 
     /// Frees the ports, and refuses the clients that are not accepted yet.
@@ -256,11 +144,10 @@ impl Engine {
             Ok(equipped) => equipped,
             Err(objection) => return self.turn_away(&applicant, objection),
         };
-        let mut link = Box::new(Connection::new(endpoint, applicant.id, peer, self.deadline(None)));
-        let proof = self.connections.proof_of_acceptance(applicant.answer);
-        if let Err(cause) = link.id.accept(&carrying(handshake::acceptance(proof))) {
-            return self.note_refusal(applicant.address, cause);
+        if let Err(objection) = self.admission.gate.accept(&applicant, &[]) {
+            return self.turn_away(&applicant, objection);
         }
+        let mut link = Box::new(Connection::new(endpoint, applicant.id, peer, self.deadline(None)));
         // The client's greeting may overtake the event that says that the connection is up.
         link.phase = Phase::Greeting;
         self.protocol.open(&link.peer);

@@ -5,15 +5,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferroverbs::cm::{ConnectionId, ConnectionParameters, Event, EventChannel, EventKind};
+use ferroverbs::cm::{ConnectionId, Event, EventChannel, EventKind};
 use ferroverbs::{Access, MemoryRegion};
 
-use super::calls::{check_acceptance, rejection_error};
 use super::{Engine, PeerState};
-use crate::link::{Endpoint, Phase};
+use crate::link::{Endpoint, Phase, refusal};
 use crate::protocol::{Entry, Identity, Kind, News, Origin, Owner, PeerKey, Topic};
-use crate::types::handshake::Proof;
-use crate::types::secret::Claimant;
 use crate::types::wire::Terms;
 use crate::types::{
     Bounds, Direction, Error, ErrorKind, PeerEventKind, RemoteRegion, Result, Secret,
@@ -70,10 +67,6 @@ impl Connections {
         Terms { budget, packet_size, pulse }
     }
 
-    pub(super) fn proof_of_acceptance(&self, answer: Option<Proof>) -> Option<Proof> {
-        Some(self.secret.as_ref()?.prove(Claimant::Acceptor(&answer?)))
-    }
-
     pub(super) fn watch_clock(&mut self) {
         (self.is_changing, self.has_new_deadline, self.next_look) =
             (true, true, Some(Instant::now()));
@@ -86,16 +79,6 @@ impl Connections {
     pub(crate) fn take_newcomer(&mut self) -> Option<Arc<Identity>> {
         self.newcomers.pop_front()
     }
-}
-
-pub(super) fn carrying(private_data: Vec<u8>) -> ConnectionParameters {
-    let mut parameters = ConnectionParameters::default();
-    parameters.private_data = private_data;
-    parameters
-}
-
-pub(super) fn refusal(address: SocketAddr, why: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Connection, "connect", format_args!("{address}: {why}"))
 }
 
 impl Engine {
@@ -254,7 +237,7 @@ impl Engine {
             return self.hear_call(id, &event);
         }
         let is_its = |state: &PeerState| match state {
-            PeerState::Calling(call) => call.id.as_ref().is_some_and(|id| id.id() == event.id()),
+            PeerState::Calling(call) => call.state.id() == Some(event.id()),
             PeerState::Linked(link) => link.id.id() == event.id(),
             PeerState::Free => false,
         };
@@ -287,19 +270,18 @@ impl Engine {
         let PeerState::Linked(link) = &mut self.peers[index] else {
             return self.advance_call(index, event);
         };
-        match event.kind() {
-            EventKind::Established if !link.peer.is_client() => {
-                check_acceptance(link, event)?;
+        match (event.kind(), &link.reply) {
+            (EventKind::Established | EventKind::Rejected, Some(reply)) => {
+                reply.read(event)?;
                 link.phase = Phase::Greeting;
                 self.protocol.open(&link.peer);
                 // Its first greeting is due.
                 self.connections.watch_clock();
                 Ok(())
             }
-            EventKind::Established | EventKind::AddressChange => Ok(()),
+            (EventKind::Established | EventKind::AddressChange, _) => Ok(()),
             // What arrived before is still to be read, and the flush behind it then ends the link.
-            EventKind::Disconnected => Ok(()),
-            EventKind::Rejected => Err(rejection_error(link.peer.address, event)),
+            (EventKind::Disconnected, _) => Ok(()),
             _ => Err(event.to_error()),
         }
     }

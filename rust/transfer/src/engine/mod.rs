@@ -34,7 +34,7 @@ const POLLS_PER_EVENT_CHECK: u32 = 64;
 /// The place of a peer that is connected, or about to be.
 enum PeerState {
     Free,
-    Calling(Box<calls::Call>),
+    Calling(Box<calls::Calling>),
     Linked(Box<Connection>),
 }
 
@@ -83,7 +83,7 @@ impl Engine {
             resources,
             batching: Batching::default(),
             connections: Connections::new(events, options),
-            admission: Admission::new(options.admission.is_some()),
+            admission: Admission::new(options),
             device,
             choice: if is_named { Choice::Named } else { Choice::Open(Box::new(options.clone())) },
             descriptor,

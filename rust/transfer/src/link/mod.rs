@@ -1,21 +1,24 @@
 //! One peer's connection: carries its session's packets and jobs on a queue pair.
 
+mod call;
 mod endpoint;
+mod gate;
 mod one_sided;
 mod staging;
 
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(crate) use call::{Call, Reply, refusal};
 use endpoint::Purpose;
 pub(crate) use endpoint::{Endpoint, MOST_COMPLETIONS, WorkId};
 use ferroverbs::cm::ConnectionId;
 use ferroverbs::{Status, raw};
+pub(crate) use gate::{Applicant, Gate, Objection, refused};
 pub(crate) use one_sided::{OneSided, PostedWindow, Resources};
 pub(crate) use staging::Staging;
 
 use crate::protocol::{Identity, Kind, Protocol, Queue, Session};
-use crate::types::handshake::Proof;
 use crate::types::wire::Garbled;
 use crate::types::{Error, ErrorKind, Limits, RemoteRegion, RequestKey, Result};
 
@@ -51,8 +54,8 @@ pub(crate) struct Connection {
     /// When to give up connecting or closing.
     pub(crate) deadline: Instant,
     pub(crate) next_greeting: Instant,
-    /// What a server that has the secret accepts this side's call with.
-    pub(crate) expected_proof: Option<Proof>,
+    /// `None` on the side that was called.
+    pub(crate) reply: Option<Reply>,
     /// A byte of the peer's that can be read to learn whether it is alive, and the latest get of it.
     pub(crate) pulse: (RemoteRegion, RequestKey),
     /// Whether it has packets that wait for more to join them.
@@ -80,7 +83,7 @@ impl Connection {
             phase: Phase::Connecting,
             deadline,
             next_greeting: Instant::now(),
-            expected_proof: None,
+            reply: None,
             pulse: Default::default(),
             is_held: false,
             failure: None,

@@ -7,7 +7,7 @@
 use crate::types::wire::{EAGER, Garbled, Grant, NOTICES, SLOTS, envelopes};
 
 /// One kind of credit.
-pub(super) struct Account {
+pub(crate) struct Account {
     /// What this side may spend, and the most that can be.
     spendable: u32,
     granted: u32,
@@ -19,12 +19,12 @@ pub(super) struct Account {
 }
 
 impl Account {
-    fn new(granted: u32, limit: u32) -> Self {
+    pub(crate) fn new(granted: u32, limit: u32) -> Self {
         Self { spendable: granted, granted, allowed: limit, limit, owed: 0 }
     }
 
     #[inline]
-    pub(super) fn has(&self, cost: u64) -> bool {
+    pub(crate) fn has(&self, cost: u64) -> bool {
         u64::from(self.spendable) >= cost
     }
 
@@ -34,13 +34,13 @@ impl Account {
     }
 
     #[inline]
-    pub(super) fn spend(&mut self, cost: u64) {
+    pub(crate) fn spend(&mut self, cost: u64) {
         self.spendable -= cost as u32;
     }
 
     /// The peer has spent so much.
     #[inline]
-    pub(super) fn charge(&mut self, cost: u64) -> Result<(), Garbled> {
+    pub(crate) fn charge(&mut self, cost: u64) -> Result<(), Garbled> {
         let left = u64::from(self.allowed).checked_sub(cost);
         self.allowed = left.ok_or(Garbled("it overspent its credits"))? as u32;
         Ok(())
@@ -48,7 +48,7 @@ impl Account {
 
     /// What the peer was charged is free again.
     #[inline]
-    pub(super) fn free(&mut self, cost: u64) {
+    pub(crate) fn free(&mut self, cost: u64) {
         self.owed += cost as u32;
     }
 
@@ -58,14 +58,19 @@ impl Account {
     }
 
     #[inline]
-    fn receive(&mut self, returned: u32) -> Result<(), Garbled> {
+    pub(crate) fn receive(&mut self, returned: u32) -> Result<(), Garbled> {
         let sum = self.spendable.checked_add(returned).filter(|sum| *sum <= self.granted);
         self.spendable = sum.ok_or(Garbled("it returned credits that it never got"))?;
         Ok(())
     }
 
     #[inline]
-    fn repay(&mut self, most: u32) -> u32 {
+    pub(crate) fn owed(&self) -> u32 {
+        self.owed
+    }
+
+    #[inline]
+    pub(crate) fn repay(&mut self, most: u32) -> u32 {
         let paid = self.owed.min(most);
         (self.allowed, self.owed) = (self.allowed + paid, self.owed - paid);
         paid

@@ -25,6 +25,7 @@ mod topic;
 
 use std::sync::Arc;
 
+pub(crate) use credits::Account;
 use discards::Discards;
 pub use entry::OnMatch;
 pub(crate) use entry::{Entry, Kind, Owner};

@@ -1,12 +1,20 @@
-//! What two workers say in a connection's private data, before it carries anything.
+//! What two workers, or a stream and a listener, say in a connection's private data, before it carries anything.
 //!
 //! A device serves memory as soon as a queue pair is connected, so both proofs of a secret come first.
 //! The client knocks, with a queue pair that reaches no memory. The server rejects that call with its
 //! proof and a challenge, and the client calls again with the answer.
 
-const MAGIC: [u8; 4] = *b"FVTL";
-/// Of the handshake and the frames together.
-const VERSION: u16 = 3;
+/// What a connection is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Service {
+    magic: [u8; 4],
+    /// Of the handshake and the frames together.
+    version: u16,
+    protocol: &'static str,
+    name: &'static str,
+    /// What takes its calls.
+    pub(crate) server: &'static str,
+}
 
 /// What is left of the 56 bytes that InfiniBand carries in a request.
 pub(crate) const LONGEST_INTRODUCTION: usize = 32;
@@ -36,42 +44,70 @@ pub(crate) enum Rejection {
     },
 }
 
-const STRANGER: &str = "the peer is not a transfer worker";
+impl Service {
+    pub(crate) const WORKER: Self = Self {
+        magic: *b"FVTL",
+        version: 3,
+        protocol: "transfer",
+        name: "transfer worker",
+        server: "worker",
+    };
+    pub(crate) const STREAM: Self = Self {
+        magic: *b"FVST",
+        version: 1,
+        protocol: "stream",
+        name: "byte stream",
+        server: "listener",
+    };
 
-fn headed(parts: &[&[u8]]) -> Vec<u8> {
-    [&MAGIC[..], &VERSION.to_le_bytes(), &parts.concat()].concat()
-}
+    pub(crate) fn stranger(self) -> String {
+        format!("the peer is not a {}", self.name)
+    }
 
-/// `None` if the bytes are not a worker's.
-fn behind_version(bytes: &[u8]) -> Option<Result<&[u8], String>> {
-    let (version, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
-    let version = u16::from_le_bytes(*version);
-    Some((version == VERSION).then_some(rest).ok_or_else(|| {
-        format!("the peer speaks version {version} of the transfer protocol, and this side version {VERSION}")
-    }))
-}
+    fn headed(self, parts: &[&[u8]]) -> Vec<u8> {
+        [&self.magic[..], &self.version.to_le_bytes(), &parts.concat()].concat()
+    }
 
-/// What a server accepts a call with. Its proof shows that the port has not changed hands since the knock.
-pub(crate) fn acceptance(proof: Option<Proof>) -> Vec<u8> {
-    headed(&[&proof.unwrap_or_default()])
-}
+    /// `None` if the bytes are no service's.
+    fn behind_version(self, bytes: &[u8]) -> Option<Result<&[u8], String>> {
+        let (magic, rest) = bytes.split_first_chunk()?;
+        let theirs = [Self::WORKER, Self::STREAM].into_iter().find(|it| it.magic == *magic)?;
+        let (version, rest) = rest.split_first_chunk()?;
+        let (version, Self { protocol, version: own, .. }) = (u16::from_le_bytes(*version), self);
+        Some(if theirs != self {
+            Err(format!("{}, but a {}", self.stranger(), theirs.name))
+        } else if version != own {
+            Err(format!(
+                "the peer speaks version {version} of the {protocol} protocol, and this side version {own}"
+            ))
+        } else {
+            Ok(rest)
+        })
+    }
 
-pub(crate) fn read_acceptance(bytes: &[u8]) -> Result<Proof, String> {
-    Ok(*behind_version(bytes).transpose()?.and_then(<[u8]>::first_chunk).ok_or(STRANGER)?)
+    /// What a server accepts a call with. Its proof shows that the port has not changed hands since the knock.
+    pub(crate) fn acceptance(self, proof: Option<Proof>, terms: &[u8]) -> Vec<u8> {
+        self.headed(&[&proof.unwrap_or_default(), terms])
+    }
+
+    pub(crate) fn read_acceptance(self, bytes: &[u8]) -> Result<(&Proof, &[u8]), String> {
+        let rest = self.behind_version(bytes).transpose()?;
+        rest.and_then(<[u8]>::split_first_chunk).ok_or_else(|| self.stranger())
+    }
 }
 
 impl<'a> Hello<'a> {
-    pub(crate) fn to_bytes(self) -> Vec<u8> {
+    pub(crate) fn to_bytes(self, service: Service) -> Vec<u8> {
         let (kind, proof, rest) = match &self {
             Self::Call { proof: None, introduction } => (0, &Proof::default(), *introduction),
             Self::Call { proof: Some(proof), introduction } => (1, proof, *introduction),
             Self::Knock { proof, nonce } => (2, proof, &nonce[..]),
         };
         // The length is given, since adapters pad private data.
-        headed(&[&[kind, rest.len() as u8], proof, rest])
+        service.headed(&[&[kind, rest.len() as u8], proof, rest])
     }
 
-    pub(crate) fn from_bytes(bytes: &'a [u8]) -> Result<Self, String> {
+    pub(crate) fn from_bytes(service: Service, bytes: &'a [u8]) -> Result<Self, String> {
         let read = |bytes: &'a [u8]| {
             let (&[kind, len], bytes) = bytes.split_first_chunk()?;
             let (&proof, bytes) = bytes.split_first_chunk()?;
@@ -84,25 +120,25 @@ impl<'a> Hello<'a> {
                 _ => None,
             }
         };
-        Ok(behind_version(bytes).transpose()?.and_then(read).ok_or(STRANGER)?)
+        service.behind_version(bytes).transpose()?.and_then(read).ok_or_else(|| service.stranger())
     }
 }
 
 impl Rejection {
     /// A long reason is cut short.
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+    pub(crate) fn to_bytes(&self, service: Service) -> Vec<u8> {
         let mut bytes = match self {
-            Self::Refused(why) => headed(&[&[0], why.as_bytes()]),
-            Self::Denied(why) => headed(&[&[1], why.as_bytes()]),
-            Self::Challenge { proof, nonce } => headed(&[&[2], proof, nonce]),
+            Self::Refused(why) => service.headed(&[&[0], why.as_bytes()]),
+            Self::Denied(why) => service.headed(&[&[1], why.as_bytes()]),
+            Self::Challenge { proof, nonce } => service.headed(&[&[2], proof, nonce]),
         };
         bytes.truncate(LONGEST_REJECTION);
         bytes
     }
 
-    /// Its reason is fit for a log. `None` if no worker has said this.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        match behind_version(bytes)? {
+    /// Its reason is fit for a log. `None` if no server of ours has said this.
+    pub(crate) fn from_bytes(service: Service, bytes: &[u8]) -> Option<Self> {
+        match service.behind_version(bytes)? {
             Err(mismatch) => Some(Self::Refused(mismatch)),
             Ok([0, why @ ..]) => Some(Self::Refused(printable(why))),
             Ok([1, why @ ..]) => Some(Self::Denied(printable(why))),

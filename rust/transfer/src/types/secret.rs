@@ -1,4 +1,4 @@
-//! The secret that workers share, and the proofs that they have it.
+//! The secret that peers share, and the proofs that they have it.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 use super::handshake::{Nonce, Proof};
 use super::{Error, ErrorKind, Result, invalid};
 
-/// Bytes that two workers must both have to be connected. They are never sent or shown.
+/// Bytes that two workers, or a stream and its listener, must both have to be connected. They are never sent or shown.
 ///
 /// Whoever sees a handshake can test guesses against it, so take 16 or more random bytes. `Send` and
 /// `Sync`.

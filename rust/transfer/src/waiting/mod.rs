@@ -1,6 +1,7 @@
 //! The one lock around a worker, and how threads wait on it.
 
 mod judging;
+pub(crate) mod spinning;
 mod steps;
 mod waiters;
 

@@ -3,17 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::Locked;
+use super::spinning::{PATIENCE, SPIN, TURNS_PER_CLOCK_READ};
 use super::waiters::{FollowerKey, Wakeup};
 use crate::protocol::Topic;
 
-/// About as long as it takes to sleep and be woken.
-const SPIN: Duration = Duration::from_micros(50);
-/// A spinner that has found nothing for so long may be keeping its peer from the core.
-const PATIENCE: Duration = Duration::from_micros(4);
 /// A binding must get its thread back this often, to look for interrupts.
 const LONGEST_STEP: Duration = Duration::from_millis(1);
-/// Reading the clock on every turn would show in the latency.
-const TURNS_PER_CLOCK_READ: u32 = 16;
 /// How often a wait yields its core to others before it is parked.
 const MOST_YIELDS: u64 = 8;
 /// How long a relief parks while others drive.

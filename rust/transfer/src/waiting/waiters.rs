@@ -11,11 +11,9 @@ use std::thread::Thread;
 use foldhash::HashMap;
 use slotmap::SlotMap;
 
+use super::spinning::Backoff;
 use crate::protocol::{News, Topic};
 use crate::types::list::{List, Lists, Neighbours};
-
-/// The most waits that pass without spinning, after a spin has been in vain.
-const MOST_SKIPS: u32 = 127;
 
 numbered_key!(FollowerKey);
 
@@ -61,30 +59,6 @@ pub(crate) struct Waiters {
     pub(crate) tokens: VecDeque<u64>,
     pub(super) spins: Backoff,
     pub(super) yields: Backoff,
-}
-
-/// A way to wait that is tried only while it has been paying.
-#[derive(Default)]
-pub(super) struct Backoff {
-    skips: u32,
-    backoff: u32,
-}
-
-impl Backoff {
-    /// After tries in vain, ever more waits go without.
-    #[inline]
-    pub(super) fn should_try(&mut self) -> bool {
-        let skips = self.skips;
-        self.skips = skips.saturating_sub(1);
-        skips == 0
-    }
-
-    #[inline]
-    pub(super) fn note(&mut self, has_paid: bool) {
-        self.backoff =
-            if has_paid { self.backoff / 2 } else { MOST_SKIPS.min(2 * self.backoff + 1) };
-        self.skips = if has_paid { 0 } else { self.backoff / 2 };
-    }
 }
 
 impl Waiters {

@@ -19,5 +19,8 @@ mod puts;
 mod serving;
 mod sharing;
 mod strangers;
+mod stream_admission;
+mod stream_selector;
+mod streams;
 mod timeouts;
 mod truncation;
