@@ -7,7 +7,7 @@
   <!-- Only the library's exported packages must document every public item. -->
   <module name="SuppressionSingleFilter">
     <property name="checks" value="Javadoc"/>
-    <property name="files" value="^(?!.*/java/ferroverbs/src/main/)|/io/ferroverbs/internal/"/>
+    <property name="files" value="^(?!.*/java/(ferroverbs|netty)/src/main/)|/io/ferroverbs/internal/"/>
   </module>
   <module name="JavadocPackage"/>
   <module name="TreeWalker">

@@ -27,6 +27,21 @@ pub mod internal {
     }
 
     bind_java_type! {
+        /// The native methods that a stream's direct buffers go through. None throws, so see Checks.succeeded.
+        /// Each answers a count, or Abi.WOULD_BLOCK.
+        pub FastStreams => "io.ferroverbs.internal.FastStreams",
+        abi_check = UnsafeDebugOnly,
+        native_methods {
+            /// A count of zero is the end of the input.
+            static raw fn read(stream: jlong, address: jlong, length: jint, maps_file: jboolean) -> jint,
+            /// Gives a token and its readiness, as two longs, for each. For a thread that will park, it only arms.
+            static raw fn select(selector: jlong, nanos: jlong, will_park: jboolean, address: jlong, most: jint) -> jint,
+            /// If it has more and all is taken, that may wait for the next write.
+            static raw fn write(stream: jlong, address: jlong, length: jint, maps_file: jboolean, has_more: jboolean) -> jint,
+        },
+    }
+
+    bind_java_type! {
         /// The native methods that every transfer goes through. None throws, so see Checks.succeeded. Each
         /// takes the address of an exchange that the caller has borrowed.
         pub FastTransfers => "io.ferroverbs.internal.FastTransfers",
@@ -242,6 +257,44 @@ pub mod internal {
             static fn take_event(worker: jlong, exchange: jlong) -> jint,
             static fn take_progress(worker: jlong) -> jboolean,
             static fn wake_up(worker: jlong),
+        },
+    }
+
+    bind_java_type! {
+        /// Native methods for streams, their listeners and selectors. None blocks. A member is a stream or a
+        /// listener. A device and a secret may be null.
+        pub NativeStreams => "io.ferroverbs.internal.NativeStreams",
+        native_methods_error_policy = crate::failure::Throw,
+        native_methods {
+            /// Returns zero if no stream waits.
+            static fn accept(listener: jlong) -> jlong,
+            /// Returns whether the one thread that does so may now sleep.
+            static fn arm(member: jlong, interest: jint) -> jboolean,
+            /// Returns a channel to sleep on, which serves until the member is registered with a selector.
+            static fn channel(member: jlong) -> jlong,
+            /// Throws its failure, if it has one.
+            static fn check(stream: jlong),
+            /// Its own address may be null.
+            static fn connect(own: JString, peer: JString, device: JString, numbers: jlong[], secret: jbyte[]) -> jlong,
+            static fn create_selector() -> jlong,
+            static fn deregister(selector: jlong, member: jlong),
+            /// Returns its own address, its peer's and its device, or null while it is connecting.
+            static fn describe(stream: jlong) -> JString[],
+            static fn listen(own: JString, device: JString, numbers: jlong[], secret: jbyte[]) -> jlong,
+            static fn listening_address(listener: jlong) -> JString,
+            /// Returns whether it is ready: now, or after a moment's spin.
+            static fn poll(member: jlong, interest: jint, spins: jboolean) -> jboolean,
+            /// As that of FastStreams. The range lies within the array.
+            static fn read(stream: jlong, array: jbyte[], start: jint, length: jint) -> jint,
+            static fn register(selector: jlong, member: jlong, token: jlong, interest: jint),
+            static fn reset(stream: jlong),
+            static fn selector_channel(selector: jlong) -> jlong,
+            static fn shut_down(stream: jlong, is_input: jboolean),
+            /// Returns whether the last bytes have arrived, and throws if they never will.
+            static fn try_close(stream: jlong) -> jboolean,
+            static fn wake(selector: jlong),
+            /// As that of FastStreams. The range lies within the array.
+            static fn write(stream: jlong, array: jbyte[], start: jint, length: jint, has_more: jboolean) -> jint,
         },
     }
 

@@ -12,7 +12,7 @@ use ferroverbs_transfer::{
 use heck::ToShoutySnakeCase;
 use rustix::io::Errno;
 
-use crate::natives::fast_path;
+use crate::natives::{fast_path, fast_streams};
 use crate::records;
 use crate::transfer::{
     Arrival, Cancellation, Collect, Finished, Header, Job, Name, Order, TopicKind, exchange,
@@ -122,7 +122,7 @@ fn generate() -> String {
         "transport": Transport, "link state": PortState, "link layer": LinkLayer, "mtu": Mtu, "gid": GidType
     }
     flags! { "access": Access, "flag": SendFlags, "carries": CompletionFlags, "can": Capabilities, "paging": PagingOperations }
-    flags! { "asked": transfer::RequestFlags }
+    flags! { "asked": transfer::RequestFlags, "ready": transfer::stream::Ready }
     variants! {
         "operation": Operation [Put, Get, Send, Receive]
         "job": Job [Put, Get, Send, RevocableSend, Receive, ReceiveClaimed, ReceiveWhole, Claim, Peek]
@@ -159,6 +159,7 @@ fn generate() -> String {
     class.constant("String", "", "hook failed", format_args!("{HOOK_FAILED:?}"));
     class.int("", "absent", records::ABSENT);
     class.int("", "failed", fast_path::FAILED);
+    class.int("", "would block", fast_streams::WOULD_BLOCK);
     class.int("", "approved", fast_path::APPROVED);
     class.int("list", "sends", fast_path::SENDS);
     class.int("list", "receives", fast_path::RECEIVES);
@@ -168,6 +169,8 @@ fn generate() -> String {
 
     for (name, errno) in [
         ("EINVAL", Errno::INVAL),
+        ("EADDRINUSE", Errno::ADDRINUSE),
+        ("EADDRNOTAVAIL", Errno::ADDRNOTAVAIL),
         ("EIO", Errno::IO),
         ("EBADF", Errno::BADF),
         ("ENOMEM", Errno::NOMEM),

@@ -69,6 +69,8 @@ records! {
         max_peers, message_budget, chunk_size, staging_size, hole_limit, timeout, max_queued_requests,
         max_queued_bytes, has_admission
     }
+    /// A stream's options. The times are in nanoseconds.
+    Streaming { timeout, linger, buffer_size, backlog }
     /// One of a request's buffers. Its start is an offset into its array or, with none, an address.
     Part { start, length, maps_file }
     /// A layout that was made.

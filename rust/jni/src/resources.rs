@@ -6,8 +6,9 @@ use ferroverbs::cm::{ConnectionId, EventChannel};
 use ferroverbs::raw::EventWatch;
 use ferroverbs::{
     AddressHandle, CompletionChannel, CompletionQueue, MemoryRegion, Pages, ProtectionDomain,
-    QueuePair, SharedReceiveQueue,
+    QueuePair, SharedReceiveQueue, WaitSet,
 };
+use ferroverbs_transfer::stream::{Event, Listener, Selector, Stream};
 use ferroverbs_transfer::{Claim, Layout, Peer, Plan};
 use parking_lot::Mutex;
 
@@ -38,11 +39,14 @@ resources! {
     Claim: 11, "claim";
     ferroverbs::Error: 12, "failure";
     Poller: 13, "poller";
+    BoundSelector: 14, "selector";
     QueuePair: GUARDED | 1, "queue pair";
     CompletionQueue: GUARDED | 2, "completion queue";
     SharedReceiveQueue: GUARDED | 3, "shared receive queue";
     BoundWorker: GUARDED | 4, "worker";
     Peer: GUARDED | 5, "peer";
+    Stream: GUARDED | 6, "stream";
+    Listener: GUARDED | 7, "listener";
 }
 
 pub(crate) struct Domain {
@@ -71,11 +75,15 @@ impl Domain {
     }
 }
 
+/// With room for its events.
+pub(crate) struct BoundSelector(pub(crate) Selector, pub(crate) Mutex<Vec<Event>>);
+
 /// Anything that a Java thread can wait on.
 pub(crate) enum Channel {
     Connections(EventChannel),
     Completions(CompletionChannel),
     Device(EventWatch),
+    Streams(WaitSet),
 }
 
 impl AsFd for Channel {
@@ -84,6 +92,7 @@ impl AsFd for Channel {
             Self::Connections(channel) => channel.as_fd(),
             Self::Completions(channel) => channel.as_fd(),
             Self::Device(watch) => watch.events.as_fd(),
+            Self::Streams(set) => set.as_fd(),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod connections;
 mod devices;
 pub(crate) mod fast_path;
+pub(crate) mod fast_streams;
 mod fast_transfers;
 mod faults;
 mod layouts;
@@ -11,5 +12,6 @@ mod queues;
 mod requests;
 mod runtime;
 mod serving;
+mod streams;
 mod waits;
 mod workers;

@@ -46,23 +46,24 @@ impl NativeWaitsNativeInterface for NativeWaitsAPI {
         timeout_nanos: i64,
     ) -> Result<()> {
         let (channel, waker) = (handles::get::<Channel>(channel)?, handles::get::<Waker>(waker)?);
-        if let Channel::Completions(channel) = &*channel {
-            if channel
-                .sleep(waker.0.as_fd(), timeout_nanos.try_into().ok().map(Duration::from_nanos))?
-            {
-                rustix::io::read(&waker.0, &mut [0; 8]).map_err(Failure::system(VERB))?;
+        let (own, left) =
+            (waker.0.as_fd(), timeout_nanos.try_into().ok().map(Duration::from_nanos));
+        let is_woken = match &*channel {
+            Channel::Completions(channel) => channel.sleep(own, left)?,
+            Channel::Streams(set) => set.sleep(Some(own), left)?,
+            other => {
+                let mut watched =
+                    [other.as_fd(), own].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+                match poll(&mut watched, timeout(timeout_nanos).as_ref()) {
+                    Ok(_) | Err(Errno::INTR) => !watched[1].revents().is_empty(),
+                    Err(errno) => return Err(Failure::system(VERB)(errno)),
+                }
             }
-            return Ok(());
+        };
+        if is_woken {
+            rustix::io::read(own, &mut [0; 8]).map_err(Failure::system(VERB))?;
         }
-        let mut watched = [channel.as_fd(), waker.0.as_fd()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        match poll(&mut watched, timeout(timeout_nanos).as_ref()) {
-            Ok(_) if !watched[1].revents().is_empty() => rustix::io::read(&waker.0, &mut [0; 8]),
-            Err(Errno::INTR) => Ok(0),
-            polled => polled,
-        }
-        .map(drop)
-        .map_err(Failure::system(VERB))
+        Ok(())
     }
 
     fn watch<'local>(_: &mut Env<'local>, _: JClass<'local>, channel: i64) -> Result<()> {

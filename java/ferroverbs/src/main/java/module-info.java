@@ -4,5 +4,6 @@ module io.ferroverbs {
   exports com.ibm.net.rdma.jverbs.endpoints;
   exports com.ibm.net.rdma.jverbs.verbs;
   exports io.ferroverbs;
+  exports io.ferroverbs.stream;
   exports io.ferroverbs.transfer;
 }

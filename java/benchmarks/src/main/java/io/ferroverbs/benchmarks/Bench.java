@@ -71,6 +71,11 @@ public final class Bench {
     parts.put("calls-tcp0", OrdinaryJava.tcp0(track, report)::calls);
     parts.put("files-shm0", OrdinaryJava.shm0(track, report)::files);
     parts.put("files-tcp0", OrdinaryJava.tcp0(track, report)::files);
+    Netty netty = new Netty(track, report);
+    parts.put("netty-latency", netty::latency);
+    parts.put("netty-stream", netty::stream);
+    parts.put("netty-grpc", netty::grpc);
+    parts.put("netty-idle", netty::idle);
     parts.put("growth-sizes", growth::sizes);
     parts.put("growth-connections", growth::connections);
     parts.put("growth-idle", growth::idle);

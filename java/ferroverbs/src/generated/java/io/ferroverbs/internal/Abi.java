@@ -240,6 +240,10 @@ public final class Abi {
   public static final int ASKED_SYNCHRONOUS = 2;
   public static final int ASKED_BUFFERED = 4;
   public static final int ASKED_EXCLUSIVE = 8;
+  public static final int READY_READ = 1;
+  public static final int READY_WRITE = 2;
+  public static final int READY_END = 4;
+  public static final int READY_FAILED = 8;
   public static final int OPERATION_PUT = 0;
   public static final int OPERATION_GET = 1;
   public static final int OPERATION_SEND = 2;
@@ -423,6 +427,11 @@ public final class Abi {
   public static final int TUNING_MAX_QUEUED_BYTES = 7;
   public static final int TUNING_HAS_ADMISSION = 8;
   public static final int TUNING_FIELDS = 9;
+  public static final int STREAMING_TIMEOUT = 0;
+  public static final int STREAMING_LINGER = 1;
+  public static final int STREAMING_BUFFER_SIZE = 2;
+  public static final int STREAMING_BACKLOG = 3;
+  public static final int STREAMING_FIELDS = 4;
   public static final int PART_START = 0;
   public static final int PART_LENGTH = 1;
   public static final int PART_MAPS_FILE = 2;
@@ -484,6 +493,7 @@ public final class Abi {
   public static final String HOOK_FAILED = "the server's admission hook has failed";
   public static final int ABSENT = -1;
   public static final int FAILED = -1;
+  public static final int WOULD_BLOCK = -2;
   public static final int APPROVED = -1;
   public static final int LIST_SENDS = 0;
   public static final int LIST_RECEIVES = 1;
@@ -491,6 +501,8 @@ public final class Abi {
   public static final int LIST_APPROVED_RECEIVES = 3;
   public static final int REASON_BITS = 8;
   public static final int EINVAL = 22;
+  public static final int EADDRINUSE = 98;
+  public static final int EADDRNOTAVAIL = 99;
   public static final int EIO = 5;
   public static final int EBADF = 9;
   public static final int ENOMEM = 12;

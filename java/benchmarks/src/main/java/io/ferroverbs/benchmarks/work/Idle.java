@@ -11,20 +11,30 @@ final class Idle {
   private static final long SETTLE_MILLIS = 1000;
   private static final long WATCH_MILLIS = 2000;
 
+  /** Makes a connection, and has it carry its traffic. */
+  interface Connector {
+    void connect(int index) throws Exception;
+  }
+
   private Idle() {}
 
   static void measure(Side side) throws Exception {
     Sends sends = new Sends(side, false, 1);
-    Thread.sleep(SETTLE_MILLIS);
+    measure(side, sends::connect, SETTLE_MILLIS);
+  }
+
+  /** The first connection has been made. */
+  static void measure(Side side, Connector connector, long settleMillis) throws Exception {
+    Thread.sleep(settleMillis);
     long before = residentKibibytes();
     for (int index = 1; index < side.connections(); index++) {
-      sends.connect(index);
+      connector.connect(index);
     }
     if (!side.isServer()) {
       System.out.println("settling");
       OperatingSystemMXBean system =
           ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
-      Thread.sleep(SETTLE_MILLIS);
+      Thread.sleep(settleMillis);
       long busy = system.getProcessCpuTime();
       Thread.sleep(WATCH_MILLIS);
       busy = system.getProcessCpuTime() - busy;

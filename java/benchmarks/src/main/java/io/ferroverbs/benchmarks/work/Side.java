@@ -50,6 +50,11 @@ public record Side(boolean isServer, InetSocketAddress address, int size, int co
       case "socket-file-ranges" -> FileRanges.overSocket(side);
       case "nio-latency" -> new Nio(side).pingPong(side);
       case "nio-stream" -> new Nio(side).stream(side);
+      case "netty-latency" -> NettyBytes.pingPong(side);
+      case "netty-stream" -> NettyBytes.stream(side);
+      case "netty-idle" -> NettyBytes.idle(side);
+      case "grpc-calls" -> GrpcCalls.measure(side, false);
+      case "grpc-direct-calls" -> GrpcCalls.measure(side, true);
       case "jucx-latency" -> new Jucx(side).pingPong(side);
       case "jucx-stream" -> new Jucx(side).stream(side);
       default -> throw new IllegalArgumentException("there is no work " + arguments[0]);
