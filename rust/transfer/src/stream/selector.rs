@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::Ready;
 use super::socket::{Seat, SeatKey, Seats, Selectable, Source, Watcher};
 use crate::types::{Error, ErrorKind, Result};
-use crate::waiting::spinning::{Backoff, spin};
+use crate::waiting::spinning::Spinner;
 
 /// No member has this token.
 const WAKE_UP: u64 = 0;
@@ -50,7 +50,7 @@ struct Scan {
     active: Vec<Active>,
     /// Of the latest turn.
     cost: u32,
-    spins: Backoff,
+    spinner: Spinner,
 }
 
 struct Active {
@@ -122,12 +122,12 @@ impl Selector {
             return Ok(());
         }
         let deadline = timeout.and_then(|it| Instant::now().checked_add(it));
-        if !scan.active.is_empty() && scan.spins.should_try() {
-            let has_paid = spin(timeout, || self.turn(scan, events, false));
-            scan.spins.note(has_paid);
-            if has_paid {
-                return Ok(());
-            }
+        let mut spinner = std::mem::take(&mut scan.spinner);
+        let has_paid =
+            !scan.active.is_empty() && spinner.spin(timeout, || self.turn(scan, events, false));
+        scan.spinner = spinner;
+        if has_paid {
+            return Ok(());
         }
         while !self.turn(scan, events, true) {
             let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));

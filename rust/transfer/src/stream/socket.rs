@@ -11,7 +11,7 @@ use slotmap::SlotMap;
 use super::Ready;
 use super::manager::{Manager, Member, Membership};
 use crate::types::{Error, ErrorKind, Result};
-use crate::waiting::spinning::{Backoff, spin};
+use crate::waiting::spinning::Spinner;
 
 numbered_key!(SeatKey);
 
@@ -48,6 +48,8 @@ pub(super) struct Socket<R: ?Sized> {
     pub(super) membership: Membership,
     /// For the threads that wait while another sleeps on the wait set, or for the manager.
     followers: Condvar,
+    /// One thread at a time spins.
+    spinner: Mutex<Spinner>,
     state: Mutex<State<R>>,
 }
 
@@ -58,7 +60,6 @@ pub(super) struct State<R: ?Sized> {
     pub(super) watcher: Watcher,
     is_armed: bool,
     has_sleeper: bool,
-    spins: Backoff,
     alarm: Option<Instant>,
     pub(super) role: R,
 }
@@ -104,11 +105,15 @@ impl<R: Managed> Socket<R> {
                 watcher: Watcher::Manager,
                 is_armed: false,
                 has_sleeper: false,
-                spins: Backoff::default(),
                 alarm: None,
                 role,
             });
-            Arc::new(Self { membership, followers: Condvar::new(), state })
+            Arc::new(Self {
+                membership,
+                followers: Condvar::new(),
+                spinner: Mutex::default(),
+                state,
+            })
         })
     }
 }
@@ -229,14 +234,12 @@ impl<R: Role + ?Sized> Socket<R> {
 
     /// Polls it for a moment, while that has been paying. Returns whether it is then ready.
     fn spin(&self, interest: Ready, timeout: Option<Duration>) -> bool {
-        let mut state = self.lock();
-        if state.role.queue().is_none() || !state.spins.should_try() {
-            return false;
-        }
-        drop(state);
-        let has_paid = spin(timeout, || self.poll(interest));
-        self.lock().spins.note(has_paid);
-        has_paid
+        let has_queue = self.lock().role.queue().is_some();
+        has_queue
+            && self
+                .spinner
+                .try_lock()
+                .is_some_and(|mut it| it.spin(timeout, || self.poll(interest)))
     }
 
     /// Returns false once time is up.

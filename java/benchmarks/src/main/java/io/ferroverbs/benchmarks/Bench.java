@@ -75,6 +75,7 @@ public final class Bench {
     parts.put("netty-latency", netty::latency);
     parts.put("netty-stream", netty::stream);
     parts.put("netty-grpc", netty::grpc);
+    parts.put("netty-direct-grpc", netty::directGrpc);
     parts.put("netty-idle", netty::idle);
     parts.put("growth-sizes", growth::sizes);
     parts.put("growth-connections", growth::connections);

@@ -21,7 +21,7 @@ import java.util.concurrent.atomic.LongAdder;
 /** Unary echo calls over a Netty transport. Each answer starts the next call. */
 final class GrpcCalls {
   /** Two cores take this long to compile both JVMs' share of gRPC while they run it. */
-  private static final long WARM_UP_MILLIS = 12_000;
+  private static final long WARM_UP_MILLIS = 16_000;
 
   private static final MethodDescriptor<byte[], byte[]> ECHO =
       MethodDescriptor.newBuilder(new Bytes(), new Bytes())
