@@ -60,6 +60,13 @@ impl<T> Mailbox<T> {
         })
     }
 
+    pub(crate) fn push_unless_last(&self, item: T)
+    where
+        T: Copy + PartialEq,
+    {
+        self.change(|it| it.items.extend((it.items.back() != Some(&item)).then_some(item)));
+    }
+
     #[inline]
     pub(crate) fn pop(&self) -> Option<T> {
         self.change(|it| it.items.pop_front())

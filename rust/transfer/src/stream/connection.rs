@@ -177,7 +177,8 @@ impl Connection {
         let pipe = match &mut self.phase {
             Phase::Open(pipe) if self.welcome.is_none() => pipe,
             Phase::Ended(_) => return None,
-            _ if !is_due => return Some(self.deadline),
+            // An alarm cannot be withdrawn, so none is set far ahead.
+            _ if !is_due => return Some(self.deadline.min(now + IDLE)),
             _ => {
                 let detail = format_args!("{} did not answer within the timeout", self.addresses.1);
                 self.phase = Phase::Ended(Error::new(ErrorKind::TimedOut, "connect", detail));
@@ -323,8 +324,11 @@ impl Managed for Connection {
         welcome.map(|welcome| Box::new(|| welcome(socket)) as _)
     }
 
-    fn is_delivering(&self) -> bool {
-        self.is_closed && self.delivery.is_none()
+    fn deliver(&mut self, only_if_closed: bool) -> bool {
+        match &mut self.phase {
+            Phase::Open(pipe) if self.is_closed || !only_if_closed => pipe.deliver(),
+            _ => false,
+        }
     }
 }
 

@@ -18,8 +18,9 @@ use crate::types::{Error, ErrorKind, Result};
 
 /// Saves a new thread for a program that soon connects again.
 const LINGER: Duration = Duration::from_millis(100);
-/// For how long an exit waits for closed streams to deliver their last bytes.
+/// For how long an exit waits for the last bytes of streams that are closed, and of those that are not.
 const LONGEST_EXIT: Duration = Duration::from_secs(10);
+const LONGEST_EXIT_IF_OPEN: Duration = Duration::from_secs(1);
 /// No member has this token.
 const NEW_ALARM: u64 = 0;
 
@@ -32,7 +33,8 @@ pub(super) trait Member: Send + Sync {
     fn hear(self: Arc<Self>, event: Event);
     /// Its queue has news, or else its alarm for that time has rung.
     fn tend(self: Arc<Self>, alarm: Option<Instant>);
-    fn is_delivering(&self) -> bool;
+    /// Drives it for a process that is exiting, and returns whether it has bytes that have yet to arrive.
+    fn deliver(&self, only_if_closed: bool) -> bool;
 }
 
 pub(super) struct Manager {
@@ -148,17 +150,21 @@ impl Manager {
 
     /// A kernel would send what a process has written before it exits.
     fn deliver() {
-        let deadline = Instant::now() + LONGEST_EXIT;
+        let start = Instant::now();
+        let deadline = start + LONGEST_EXIT;
         let Some(manager) = RUNNING.try_lock_until(deadline).and_then(|it| it.clone()) else {
             return;
         };
         let Some(table) = manager.table.try_lock_until(deadline) else { return };
-        let members = Vec::from_iter(table.members.values().map(|(it, _)| Arc::clone(it)));
+        let mut members = Vec::from_iter(table.members.values().map(|(it, _)| Arc::clone(it)));
         drop(table);
-        for member in members {
-            while member.is_delivering() && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(1));
+        loop {
+            let only_if_closed = start.elapsed() >= LONGEST_EXIT_IF_OPEN;
+            members.retain(|member| member.deliver(only_if_closed));
+            if members.is_empty() || Instant::now() >= deadline {
+                return;
             }
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct StreamOptions {
     pub secret: Option<Secret>,
     /// How long connecting may take. The default is 10 s.
     pub timeout: Duration,
-    /// For how long a closed stream waits for a peer that takes none of its last bytes. The default is 2 minutes.
+    /// For how long a closed stream waits for its peer to read a quarter of a buffer, while it has more to send. The default is 2 minutes.
     pub linger: Duration,
     /// The bytes that a stream holds for each direction, from 32 KiB to 64 MiB. `None` is 1 MiB on an embedded
     /// device, and 128 KiB on an adapter, which pins them.

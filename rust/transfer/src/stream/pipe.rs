@@ -11,14 +11,12 @@ use rustix::io::Errno;
 
 use super::Ready;
 use super::outbox::Outbox;
-use super::queues::{Outcome, Queues};
+use super::queues::{MOST_COMPLETIONS, Outcome, Queues};
 use super::wire::{CREDITS_WORTH_SENDING, Ends, HEADER, Header, Terms, WINDOW};
 use crate::protocol::Account;
 use crate::types::wire::Garbled;
 use crate::types::{Error, ErrorKind, Result};
 
-/// A peer that floods a stream with empty packets must not keep a thread from the others.
-const MOST_POLLS: usize = 16;
 /// A long write is posted in lists of about so many bytes, which are then still in the cache.
 const WORTH_POSTING: usize = 128 << 10;
 
@@ -109,7 +107,7 @@ impl Pipe {
     #[inline]
     fn take_completions(&mut self) -> Result<bool> {
         let mut was_busy = false;
-        for _ in 0..MOST_POLLS {
+        for _ in 0..=MOST_COMPLETIONS {
             let (has_more, mut failure) = (self.queues.poll()?, None);
             while let Some(outcome) = self.queues.next_outcome() {
                 was_busy = true;
@@ -128,7 +126,7 @@ impl Pipe {
                 return Ok(was_busy);
             }
         }
-        // What is left would wake nobody.
+        // Nothing was sent meanwhile, so a peer that keeps the rules has run out. What is left would wake nobody.
         Err(self.garbled(Garbled("it sends packets without end")))
     }
 
@@ -379,11 +377,21 @@ impl Pipe {
     /// discards.
     #[inline]
     pub(super) fn has_backlog(&self) -> bool {
-        let is_held = (self.discards && !self.theirs.contains(Ends::FINISHED))
-            || self.outbox.has_unposted()
-            || self.own != self.told
-            || !self.queues.has_room();
-        is_held && self.ended.is_none() && !self.theirs.contains(Ends::CLOSED)
+        let owes = self.discards && !self.theirs.contains(Ends::FINISHED);
+        let is_held =
+            self.outbox.has_unposted() || self.own != self.told || !self.queues.has_room();
+        self.ended.is_none() && (owes || (is_held && !self.theirs.contains(Ends::CLOSED)))
+    }
+
+    /// Drives it, and returns whether anything that the peer wants is not yet known to have arrived.
+    pub(super) fn deliver(&mut self) -> bool {
+        self.drive();
+        let is_held = self.outbox.has_unposted() || self.own != self.told;
+        if !is_held && self.queues.probed < self.queues.sent {
+            self.probe();
+        }
+        let is_wanted = self.ended.is_none() && !self.theirs.contains(Ends::CLOSED);
+        is_wanted && (is_held || self.queues.retired < self.queues.sent)
     }
 
     /// How a close has gone, once that is known.

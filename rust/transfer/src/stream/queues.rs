@@ -23,6 +23,8 @@ const SLOTS: usize = WINDOW + SPARE_SLOTS;
 /// A send's completion serves only to free places in the send queue, so few ask for one.
 const SIGNAL_EVERY: u64 = 64;
 const SEND_DEPTH: u64 = SIGNAL_EVERY + SLOTS as u64;
+/// The most that can be waiting.
+pub(super) const MOST_COMPLETIONS: u32 = SEND_DEPTH as u32 + SLOTS as u32;
 /// The bit of an id that marks a send or a probe. The rest is its count, or else a slot.
 const OUTGOING: u64 = 1 << 62;
 const BATCH: usize = 16;
@@ -48,6 +50,8 @@ pub(super) struct Queues {
     /// How many requests have been added to the send queue, and how many of those have completed.
     pub(super) sent: u64,
     pub(super) retired: u64,
+    /// The count as of the latest probe.
+    pub(super) probed: u64,
     /// What the next `submit` posts.
     added: Vec<(raw::SendRequest, Element)>,
     batch: [raw::Completion; BATCH],
@@ -83,7 +87,7 @@ impl Queues {
         let device = id.context().expect("it is resolved, or has come as a request");
         let (domain, is_embedded) =
             (device.create_protection_domain()?, device.supports(Capabilities::EMBEDDED));
-        let capacity = CompletionQueueOptions::new(SEND_DEPTH as u32 + SLOTS as u32);
+        let capacity = CompletionQueueOptions::new(MOST_COMPLETIONS);
         let completions = device.create_completion_queue(capacity.for_wait_set())?;
         completions.never_yield();
         let size = SLOTS * stride(payload) + ring_size(payload) + SEND_DEPTH as usize * HEADER;
@@ -113,6 +117,7 @@ impl Queues {
             is_embedded,
             sent: 0,
             retired: 0,
+            probed: 0,
             added: Vec::new(),
             batch: Default::default(),
             polled: 0..0,
@@ -196,6 +201,7 @@ impl Queues {
         let sink =
             Element { address: self.pulse.address() + 1, length: 1, key: self.pulse.local_key() };
         self.add(Opcode::Read, SendFlags::SIGNALED, sink, pulse);
+        self.probed = self.sent;
     }
 
     #[inline]

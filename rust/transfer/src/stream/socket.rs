@@ -39,7 +39,8 @@ pub(super) trait Role: Send {
 pub(super) trait Managed: Role + Sized + 'static {
     fn hear(socket: &Arc<Socket<Self>>, event: Event);
     fn tend(socket: &Arc<Socket<Self>>, state: &mut State<Self>) -> Sequel;
-    fn is_delivering(&self) -> bool {
+    /// As the member's.
+    fn deliver(&mut self, _only_if_closed: bool) -> bool {
         false
     }
 }
@@ -133,11 +134,10 @@ impl<R: Managed> Member for Socket<R> {
         }
     }
 
-    fn is_delivering(&self) -> bool {
+    fn deliver(&self, only_if_closed: bool) -> bool {
         // A JVM that exits may have stopped the thread that has the lock.
-        self.state
-            .try_lock_for(Duration::from_millis(100))
-            .is_some_and(|state| state.role.is_delivering())
+        let state = self.state.try_lock_for(Duration::from_millis(100));
+        state.is_some_and(|mut state| state.role.deliver(only_if_closed))
     }
 }
 
@@ -336,9 +336,11 @@ impl Source {
     /// changed for which other threads may be waiting.
     pub fn arm(&self, interest: Ready) -> bool {
         let mut state = self.0.lock();
+        let before = state.role.ready();
         matches!(state.watcher, Watcher::Callers)
             && std::iter::from_fn(|| state.set.take()).count() == 0
-            && !state.arm().intersects(interest)
+            && state.arm() == before
+            && !before.intersects(interest)
     }
 
     /// Whether it is ready now.

@@ -63,9 +63,9 @@ impl WaitSet {
         Ok(())
     }
 
-    /// Adds a notification of the program's own, which also ends a sleep.
+    /// Adds a notification of the program's own, which also ends a sleep. Two alike in a row may become one.
     pub fn notify(&self, token: u64) {
-        self.0.notifications.push(token);
+        self.0.notifications.push_unless_last(token);
     }
 
     /// Takes the oldest notification, if there is one.

@@ -52,7 +52,10 @@ class ManualTest {
   static Stream<Arguments> programs() throws IOException {
     Stream.Builder<Arguments> programs = Stream.builder();
     for (Path page : pages()) {
-      find(JAVA, page).forEach(code -> programs.add(Arguments.of(page, code)));
+      // The Netty transport's tests run that page's.
+      if (!page.endsWith("netty.md")) {
+        find(JAVA, page).forEach(code -> programs.add(Arguments.of(page, code)));
+      }
     }
     return programs.build();
   }

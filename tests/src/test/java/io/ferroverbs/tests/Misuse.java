@@ -18,6 +18,7 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.net.SocketAddress;
 import java.nio.ByteBuffer;
+import java.nio.channels.ClosedChannelException;
 import java.nio.file.FileSystem;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
@@ -161,10 +162,21 @@ final class Misuse {
   }
 
   private static boolean isDocumented(Throwable thrown) {
-    return thrown instanceof VerbsException && !thrown.getMessage().contains("call native code")
+    return thrown.getCause() instanceof VerbsException cause && isDocumented(cause)
+        || thrown instanceof ClosedChannelException
+        || thrown instanceof IndexOutOfBoundsException && isFromStreams(thrown)
+        || thrown instanceof VerbsException && !thrown.getMessage().contains("call native code")
         || thrown instanceof IllegalArgumentException
         || thrown instanceof IllegalStateException
         || thrown instanceof InterruptedIOException;
+  }
+
+  /** The interfaces of NIO's channels say so for a range of buffers. */
+  private static boolean isFromStreams(Throwable thrown) {
+    return Stream.of(thrown.getStackTrace())
+            .anyMatch(it -> it.getMethodName().equals("checkFromIndexSize"))
+        && Stream.of(thrown.getStackTrace())
+            .anyMatch(it -> it.getClassName().endsWith("StreamChannel"));
   }
 
   private final class Caller extends Thread {
@@ -262,7 +274,7 @@ final class Misuse {
         Scenes.play(device, dice, made);
       } catch (Exception failure) {
         // Its workers' timeout is short, and a loaded machine may miss it.
-        if (!(failure instanceof VerbsException)) {
+        if (!(failure instanceof VerbsException || failure.getCause() instanceof VerbsException)) {
           faults.put("a scene", failure);
         }
       }

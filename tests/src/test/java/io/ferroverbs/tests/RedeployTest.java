@@ -60,12 +60,15 @@ class RedeployTest {
       try (Pair pair = new Pair(device);
           Endpoints endpoints = new Endpoints(device);
           Workers workers = new Workers(device);
+          Streams streams = new Streams(device);
           MemoryRegion region = workers.server.allocate(8)) {
         survivor = region.getBuffer();
         Request get = workers.request().setMemory(new byte[8]).setRemote(RemoteRegion.of(region));
         get.setRemoteLayout(KEPT).get(workers.toServer).toFuture().get();
         List<Endpoints.Recorder> ends = endpoints.connect(PATIENCE);
         ends.get(0).tell(ends.get(1), 7);
+        streams.client.write(ByteBuffer.allocate(1));
+        Streams.read(streams.server, 1);
         if (Runtime.version().feature() >= 21) {
           virtualThreads().submit(() -> pair.client.channel.getCQEvent(1)).get();
         }

@@ -28,6 +28,8 @@ import com.ibm.net.rdma.jverbs.verbs.QueuePair;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairAttribute;
 import com.ibm.net.rdma.jverbs.verbs.ReceiveWorkRequest;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
+import io.ferroverbs.stream.StreamChannel;
+import io.ferroverbs.stream.StreamSelector;
 import io.ferroverbs.transfer.Admission;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.RemoteRegion;
@@ -36,6 +38,7 @@ import io.ferroverbs.transfer.Worker;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
+import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
@@ -48,17 +51,32 @@ final class Scenes {
 
   /** Adds each object as it is made, so that none is lost if a later step fails. */
   static void play(Device device, Random dice, List<Object> made) throws Exception {
-    switch (dice.nextInt(7)) {
+    switch (dice.nextInt(8)) {
       case 0 -> handshake(device, dice, made);
       case 1 -> endpoints(device, dice, made);
       case 2, 3 -> workers(device, dice, made);
       case 4 -> refusal(device, made);
+      case 5 -> streams(device, dice, made);
       default -> connection(device, made);
     }
   }
 
   private static void add(End end, List<Object> made) {
     Collections.addAll(made, end.id, end.events, end.domain, end.channel, end.queue, end.queuePair);
+  }
+
+  private static void streams(Device device, Random dice, List<Object> made) throws IOException {
+    Streams streams = new Streams(device);
+    StreamSelector<Object> selector = StreamSelector.open();
+    InetSocketAddress address = streams.listener.getLocalAddress();
+    Collections.addAll(made, streams.listener, streams.client, streams.server, selector, address);
+    streams.client.write(ByteBuffer.allocate(1000));
+    streams.server.write(ByteBuffer.allocate(1000));
+    // This one is left for the test to accept.
+    made.add(StreamChannel.startConnect(null, address, Streams.options(device)));
+    if (dice.nextBoolean()) {
+      selector.register(streams.server, StreamSelector.READ, null);
+    }
   }
 
   /** Stops at any stage. */

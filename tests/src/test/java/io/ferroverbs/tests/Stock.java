@@ -28,6 +28,7 @@ import java.util.Random;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.function.Consumer;
+import java.util.function.ObjIntConsumer;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -57,9 +58,11 @@ final class Stock {
         any -> {
           throw new IllegalStateException("a listener's own mistake");
         };
+    ObjIntConsumer<Object> action = (attachment, ready) -> {};
     plain.addAll(addresses);
     Collections.addAll(plain, device.port(0), InetSocketAddress.createUnresolved("nowhere", 1));
-    Collections.addAll(plain, file, file, file.getParent(), file.resolve("absent"), thrower);
+    Collections.addAll(
+        plain, file, file, file.getParent(), file.resolve("absent"), thrower, action);
     Collections.addAll(plain, device.toString(), device.toString(), "shm0", " TCP0", "", "\0");
     Collections.addAll(
         plain, page, page.asReadOnlyBuffer(), page.slice(9, 0), ByteBuffer.allocate(9));

@@ -54,8 +54,8 @@ public final class StreamOptions {
   }
 
   /**
-   * Sets how long a closed stream waits for a peer that takes none of its last bytes. The default
-   * is 2 minutes.
+   * Sets how long a closed stream waits for its peer to read a quarter of a buffer, while it has
+   * more to send. The default is 2 minutes.
    */
   public StreamOptions setLinger(Duration linger) {
     numbers[Abi.STREAMING_LINGER] = Deadline.nanos(linger);

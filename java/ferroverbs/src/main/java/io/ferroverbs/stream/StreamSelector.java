@@ -50,6 +50,8 @@ public final class StreamSelector<T> implements Closeable {
   private final InterruptHook hook = new InterruptHook(this::wakeup);
   private final AtomicBoolean isSelecting = new AtomicBoolean();
 
+  private volatile boolean isClosed;
+
   // These two are the selecting thread's.
   private Block events;
   private int capacity;
@@ -131,7 +133,7 @@ public final class StreamSelector<T> implements Closeable {
 
   private int select(ObjIntConsumer<? super T> action, long nanos) throws IOException {
     Checks.given("the action", action);
-    if (handle.isClosed()) {
+    if (isClosed) {
       throw new ClosedSelectorException();
     } else if (!isSelecting.compareAndSet(false, true)) {
       throw new IllegalStateException("a selection is under way");
@@ -174,7 +176,7 @@ public final class StreamSelector<T> implements Closeable {
     } catch (InterruptedIOException interrupt) {
       return 0;
     } catch (VerbsException failure) {
-      if (handle.isClosed()) {
+      if (isClosed) {
         return 0;
       }
       throw failure;
@@ -228,6 +230,8 @@ public final class StreamSelector<T> implements Closeable {
   }
 
   private synchronized void release() {
+    // The flag comes first, or the woken thread could sleep again with nobody left to wake it.
+    isClosed = true;
     wakeup();
     handle.close();
     if (channel != null) {

@@ -21,7 +21,10 @@ final class Output {
   private Output() {}
 
   static Object filter(Object message) {
-    if (message instanceof ByteBuf || message instanceof FileRegion) {
+    if (message instanceof ByteBuf bytes) {
+      // A write moves the position of a buffer's one NIO view, which its other writes would share.
+      return bytes.duplicate();
+    } else if (message instanceof FileRegion) {
       return message;
     }
     throw new UnsupportedOperationException(

@@ -37,7 +37,8 @@ import java.time.temporal.ChronoUnit;
  *
  * <p>A close delivers what was written, unless {@code SO_LINGER} is zero, which resets. TCP's other
  * options are kept, and have no effect. A peer that is lost closes the channel, after its last
- * bytes and an {@code exceptionCaught}, whether or not the channel is reading.
+ * bytes and an {@code exceptionCaught}, whether or not the channel is reading. If a flush finds the
+ * loss first, that fails with the cause in their place.
  */
 public final class RdmaSocketChannel extends AbstractRdmaChannel implements SocketChannel {
   private final SocketChannelConfig config =
@@ -263,8 +264,8 @@ public final class RdmaSocketChannel extends AbstractRdmaChannel implements Sock
 
   @Override
   protected void doShutdownOutput() throws IOException {
-    watch(WRITE, false);
     connected().shutdownOutput();
+    watch(WRITE, false);
     isOutputShutdown = true;
   }
 

@@ -27,6 +27,8 @@ record NettyTransport(
   private static final long WATCH_MILLIS = 2000;
 
   static NettyTransport of(Side side) {
+    // Netty warns if it finds no interface to name its channels after.
+    System.setProperty("io.netty.machineId", "02:00:00:00:00:01");
     return switch (System.getenv("TRANSPORT")) {
       case "tcp" ->
           new NettyTransport(

@@ -23,6 +23,7 @@ import io.ferroverbs.stream.StreamChannel;
 import io.ferroverbs.stream.StreamListener;
 import io.ferroverbs.stream.StreamOptions;
 import io.netty.bootstrap.Bootstrap;
+import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelFuture;
@@ -43,9 +44,11 @@ import java.net.InetSocketAddress;
 import java.net.SocketException;
 import java.nio.ByteBuffer;
 import java.nio.channels.ClosedChannelException;
+import java.nio.channels.NotYetConnectedException;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.BlockingQueue;
@@ -284,6 +287,38 @@ class ChannelTest {
       recorder.awaitBytes(20);
     }
     assertEquals(Recorder.INACTIVE, recorder.next());
+  }
+
+  @Test
+  void oneBufferCanBeQueuedTwice() throws Exception {
+    Channel channel = connect(client());
+    for (ByteBuf bytes :
+        List.of(Unpooled.buffer(), Unpooled.directBuffer(), channel.alloc().buffer())) {
+      channel.write(bytes.writeBytes(pattern(700_000)).retain());
+      channel.write(bytes);
+    }
+    channel.flush();
+    try (StreamChannel peer = listener.accept()) {
+      for (int copy = 0; copy < 6; copy++) {
+        assertArrayEquals(pattern(700_000), read(peer, 700_000));
+      }
+    }
+    channel.closeFuture().sync();
+  }
+
+  @Test
+  void aShutdownWhileItConnectsFailsAndTheConnectGoesOn() throws Exception {
+    RdmaSocketChannel channel =
+        (RdmaSocketChannel) client().handler(recorder).register().sync().channel();
+    List<ChannelFuture> both =
+        channel
+            .eventLoop()
+            .submit(
+                () ->
+                    List.of(channel.connect(listener.getLocalAddress()), channel.shutdownOutput()))
+            .get();
+    assertInstanceOf(NotYetConnectedException.class, both.get(1).await().cause());
+    both.get(0).sync().channel().close().sync();
   }
 
   @Test
