@@ -2,11 +2,11 @@
 
 use std::io::{Read, Write};
 
-use ferroverbs::SendRequest;
-use ferroverbs::cm::Connection;
+use ferroverbs::cm::{Connection, EventKind};
+use ferroverbs::{RemoteAddress, SendRequest};
 use ferroverbs_transfer::stream::*;
 
-use crate::fixture::{LOCAL, Shorthand, assert_error};
+use crate::fixture::{LOCAL, OPEN, Shorthand, assert_error};
 use crate::pair::*;
 use crate::streams::*;
 
@@ -16,17 +16,23 @@ fn with_secret(device: &Device, secret: Option<&str>) -> StreamOptions {
     options
 }
 
-/// Connects, and has yet to speak.
-fn stranger(device: &Device, listener: &Listener, version: u8, payload: u32) -> Result<Connection> {
-    let mut options = device.options();
-    let terms = [&payload.to_le_bytes()[..], &[0; 12]].concat();
-    options.parameters.private_data =
-        [&b"FVST"[..], &[version, 0, 0, 16], &[0; 16], &terms].concat();
-    let stranger = Connection::prepare(listener.local_address(), &options).unwrap();
+/// Connects, and has yet to speak. Also gives the byte that it lets the listener's side read.
+fn stranger(
+    device: &Device,
+    listener: &Listener,
+    version: u8,
+    payload: u32,
+) -> Result<(Connection, Slice)> {
+    let stranger = Connection::prepare(listener.local_address(), &device.options()).unwrap();
     (0..40).for_each(|_| stranger.expect_message(5000));
-    stranger.establish()?;
+    let (pulse, mut parameters) = (stranger.blank(1, OPEN), device.options().parameters);
+    let RemoteAddress { address, key } = pulse.remote();
+    let terms = [&payload.to_le_bytes()[..], &key.to_le_bytes(), &address.to_le_bytes()].concat();
+    parameters.private_data = [&b"FVST"[..], &[version, 0, 0, 16], &[0; 16], &terms].concat();
+    stranger.id.connect(&parameters).unwrap();
+    stranger.events.wait(PATIENCE).unwrap().unwrap().require(EventKind::Established)?;
     device.let_settle();
-    Ok(stranger)
+    Ok((stranger, pulse))
 }
 
 #[test]
@@ -119,7 +125,7 @@ fn a_silent_client_is_never_accepted_and_loses_its_place() {
         let mut options = stream_options(device);
         (options.backlog, options.timeout) = (1, 10 * MOMENT);
         let listener = Listener::bind(device.any_port(), &options).unwrap();
-        let mut silent = stranger(device, &listener, 1, 4096).unwrap();
+        let (mut silent, _pulse) = stranger(device, &listener, 1, 4096).unwrap();
         assert!(silent.outcome().check().is_err());
         let healthy = connect(listener.local_address(), &stream_options(device)).unwrap();
         assert_eq!(
@@ -143,7 +149,7 @@ fn garbage_ends_only_its_own_stream() {
             (vec![vec![0; 5]; 33], "overspent"),
             (vec![vec![0; 5000]], "was reset"),
         ] {
-            let stranger = stranger(device, &listener, 1, 4096).unwrap();
+            let (stranger, _pulse) = stranger(device, &listener, 1, 4096).unwrap();
             let send =
                 |bytes: &[u8]| stranger.post(SendRequest::send(stranger.holding(bytes, LOCAL)));
             send(&[0; 4]);
