@@ -10,8 +10,9 @@ pub(super) const PATIENCE: Duration = Duration::from_micros(4);
 pub(super) const TURNS_PER_CLOCK_READ: u32 = 16;
 /// A yield that takes so long has gone to a thread that computes. A sleeper would have been back sooner.
 const TIME_SLICE: Duration = Duration::from_micros(500);
-/// There is then no yield for so many times what that one has cost.
-const BAN_PER_LOSS: u32 = 64;
+/// There is then no yield for as long again. If that recurs at once, it was no collector's pause, and the ban grows.
+const MOST_BAN_PER_LOSS: u32 = 64;
+const RECURRENCE: Duration = Duration::from_millis(5);
 const LONGEST_BAN: Duration = Duration::from_secs(1);
 /// The most waits that pass without spinning, after a spin has been in vain.
 const MOST_SKIPS: u32 = 127;
@@ -45,6 +46,7 @@ impl Backoff {
 pub(crate) struct Spinner {
     backoff: Backoff,
     no_yield_until: Option<Instant>,
+    ban_per_loss: u32,
     /// Whether another thread took the core at the latest yield. The next then comes at once.
     is_crowded: bool,
 }
@@ -78,11 +80,7 @@ impl Spinner {
             }
             let before = std::mem::replace(&mut elapsed, start.elapsed());
             if yields {
-                self.is_crowded = elapsed - before >= PATIENCE;
-            }
-            if yields && elapsed - before >= TIME_SLICE {
-                self.no_yield_until =
-                    Some(start + LONGEST_BAN.min((elapsed - before) * BAN_PER_LOSS));
+                self.note_yield(start + before, elapsed - before);
             }
             spun += PATIENCE.min(elapsed - before);
             if spun >= SPIN || elapsed >= longest {
@@ -90,5 +88,15 @@ impl Spinner {
             }
         }
         true
+    }
+
+    fn note_yield(&mut self, start: Instant, took: Duration) {
+        self.is_crowded = took >= PATIENCE;
+        if took >= TIME_SLICE {
+            let recurs = self.no_yield_until.is_some_and(|until| start < until + RECURRENCE);
+            self.ban_per_loss =
+                if recurs { MOST_BAN_PER_LOSS.min(4 * self.ban_per_loss) } else { 1 };
+            self.no_yield_until = Some(start + took + LONGEST_BAN.min(took * self.ban_per_loss));
+        }
     }
 }
