@@ -73,6 +73,7 @@ public final class Bench {
     parts.put("files-tcp0", OrdinaryJava.tcp0(track, report)::files);
     Netty netty = new Netty(track, report);
     parts.put("netty-latency", netty::latency);
+    parts.put("netty-crowd", netty::crowd);
     parts.put("netty-stream", netty::stream);
     parts.put("netty-grpc", netty::grpc);
     parts.put("netty-direct-grpc", netty::directGrpc);

@@ -44,6 +44,11 @@ record Netty(Track track, Report report) {
     report.atMost(it.get("tcp0"), 1.2, "TCP, on tcp0", it.get("tcp").median());
   }
 
+  void crowd() throws Exception {
+    report.heading("Netty: 64 B round trips on 1,000 connections at once", "k/s");
+    race(new Work("netty-latency", 64, 1000), ALL, time -> time.millionsPerSecond(1000));
+  }
+
   void stream() throws Exception {
     report.heading("Netty: streaming 64 KiB writes", "GB/s");
     Map<String, Figure> it =

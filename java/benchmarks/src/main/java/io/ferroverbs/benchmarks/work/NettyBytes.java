@@ -9,6 +9,8 @@ import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.netty.channel.ChannelInitializer;
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -114,18 +116,20 @@ final class NettyBytes {
       return;
     }
     AtomicLong done = new AtomicLong();
-    Channel channel =
-        connect(
-            transport,
-            new Reader(side.size()) {
-              @Override
-              void onMessage(ChannelHandlerContext context, long count) {
-                done.setRelease(count);
-                context.writeAndFlush(
-                    message(context.channel(), side.size(), count), context.voidPromise());
-              }
-            });
-    channel.writeAndFlush(message(channel, side.size(), 0));
+    List<Channel> channels = new ArrayList<>();
+    while (channels.size() < side.connections()) {
+      Reader reader =
+          new Reader(side.size()) {
+            @Override
+            void onMessage(ChannelHandlerContext context, long count) {
+              done.setRelease(done.getPlain() + 1);
+              context.writeAndFlush(
+                  message(context.channel(), side.size(), count), context.voidPromise());
+            }
+          };
+      channels.add(connect(transport, reader));
+    }
+    channels.forEach(channel -> channel.writeAndFlush(message(channel, side.size(), 0)));
     NettyTransport.watch(done::get, WARM_UP_MILLIS);
   }
 
