@@ -119,6 +119,8 @@ pub(crate) trait CompletionQueue: Any + Send + Sync {
 
     fn never_yield(&self) {}
 
+    fn set_takeover_delay(&self, _milliseconds: u32) {}
+
     /// For a queue with no channel of its own. An adapter's cannot change where it announces.
     fn announce_to(&self, _: &Arc<WaitSet>, _token: u64) -> std::io::Result<()> {
         Err(std::io::ErrorKind::Unsupported.into())

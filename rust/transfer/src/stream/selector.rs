@@ -18,11 +18,11 @@ use crate::waiting::spinning::Spinner;
 
 /// No member has this token.
 const WAKE_UP: u64 = 0;
-/// What a turn may cost, as `Role::cost` counts, before idle members are armed early.
+/// About what it costs to arm a member and have it woken, as `Role::cost` counts. An idle one is armed once
+/// its fruitless polls have cost as much, unless a whole turn is cheap.
+const COST_OF_ARMING: u32 = 512;
 const CHEAP_TURN: u32 = 64;
-/// After how many fruitless turns a member is armed: while turns are cheap, and once they are not.
 const IDLE_AMONG_FEW: u32 = 4096;
-const IDLE_AMONG_MANY: u32 = 4;
 
 /// Waits until any of its streams and listeners is ready, on whatever devices they are.
 ///
@@ -122,6 +122,12 @@ impl Selector {
             return Ok(());
         }
         let deadline = timeout.and_then(|it| Instant::now().checked_add(it));
+        // To arm many costs more than a spin. Each goes once it has been idle for long enough.
+        while scan.cost > CHEAP_TURN && deadline.is_none_or(|it| Instant::now() < it) {
+            if self.turn(scan, events, false) {
+                return Ok(());
+            }
+        }
         let mut spinner = std::mem::take(&mut scan.spinner);
         let has_paid =
             !scan.active.is_empty() && spinner.spin(timeout, || self.turn(scan, events, false));
@@ -166,11 +172,7 @@ impl Selector {
                 _ => scan.active.extend(self.activate(SeatKey::from_number(token))),
             }
         }
-        let patience = match std::mem::take(&mut scan.cost) {
-            _ if will_sleep => 0,
-            ..=CHEAP_TURN => IDLE_AMONG_FEW,
-            _ => IDLE_AMONG_MANY,
-        };
+        let is_cheap = std::mem::take(&mut scan.cost) <= CHEAP_TURN;
         scan.active.retain_mut(|Active { source, key, idle_turns }| {
             let state = &mut *source.0.lock();
             let Some(&mut Seat { token, interest, .. }) =
@@ -178,8 +180,11 @@ impl Selector {
             else {
                 return false;
             };
-            scan.cost += state.role.cost();
-            let (mut ready, is_idle) = (state.role.ready() & interest, *idle_turns >= patience);
+            let cost = state.role.cost();
+            let patience = if is_cheap { IDLE_AMONG_FEW } else { COST_OF_ARMING / cost };
+            scan.cost += cost;
+            let (mut ready, is_idle) =
+                (state.role.ready() & interest, will_sleep || *idle_turns >= patience);
             // What it has already is enough for this turn, unless it waits for more.
             if ready.is_empty() && is_idle {
                 ready = state.arm() & interest;

@@ -13,6 +13,9 @@ use super::manager::{Manager, Member, Membership};
 use crate::types::{Error, ErrorKind, Result};
 use crate::waiting::spinning::Spinner;
 
+/// For how long a selector's program may be busy with other members, before a device takes one for forsaken.
+const LONGEST_ROUND: Duration = Duration::from_millis(50);
+
 numbered_key!(SeatKey);
 
 /// A selector's members.
@@ -149,7 +152,14 @@ impl<R: Role + ?Sized> State<R> {
 
     /// Has its queue, which is new, announce to its set.
     pub(super) fn attach_queue(&mut self) -> Result<()> {
+        self.set_takeover_delay(&self.watcher);
         self.role.queue().map_or(Ok(()), |queue| self.set.add(queue, self.token))
+    }
+
+    fn set_takeover_delay(&self, watcher: &Watcher) {
+        let delay =
+            if matches!(watcher, Watcher::Selector(_)) { LONGEST_ROUND } else { Duration::ZERO };
+        self.role.queue().into_iter().for_each(|queue| queue.set_takeover_delay(delay));
     }
 
     /// Whoever waited until now is told. After a failure, nothing has changed.
@@ -158,6 +168,7 @@ impl<R: Role + ?Sized> State<R> {
             let _ = self.attach_queue();
             return Err(cause);
         }
+        self.set_takeover_delay(&watcher);
         match std::mem::replace(&mut self.watcher, watcher) {
             Watcher::Manager => {}
             Watcher::Callers => self.notify(),

@@ -210,6 +210,13 @@ impl CompletionQueue {
         self.shared.provider.never_yield();
     }
 
+    /// On an embedded device, the background thread takes over a connection that nobody has polled for a
+    /// millisecond, and its peer then pays for waking that thread. This sets another time, for a caller that
+    /// goes round many queues.
+    pub fn set_takeover_delay(&self, delay: std::time::Duration) {
+        self.shared.provider.set_takeover_delay(delay.as_millis().try_into().unwrap_or(u32::MAX));
+    }
+
     pub(crate) fn shared(&self) -> &Arc<Shared> {
         &self.shared
     }

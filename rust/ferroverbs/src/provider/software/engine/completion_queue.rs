@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
@@ -44,6 +44,8 @@ pub(super) struct CompletionQueue {
     /// Its queue pairs by their addresses, and how many those are.
     members: Mutex<HashMap<usize, Weak<QueuePair>>>,
     member_count: AtomicUsize,
+    /// How many takeover rounds may pass without a poll.
+    patience: AtomicU32,
     capacity: u32,
     device: &'static Device,
     /// The device's, one load nearer.
@@ -115,6 +117,10 @@ impl CompletionQueue {
 
     pub(super) fn polled(&self) -> u64 {
         self.polled.load(Ordering::Acquire)
+    }
+
+    pub(super) fn patience(&self) -> u32 {
+        if self.is_armed() { 1 } else { self.patience.load(Ordering::Relaxed) }
     }
 
     pub(super) fn is_armed(&self) -> bool {
@@ -233,6 +239,7 @@ impl Handle {
             any_offered: AtomicBool::new(false),
             members: Mutex::default(),
             member_count: AtomicUsize::new(0),
+            patience: AtomicU32::new(1),
             // One poll can complete both work queues at once, where an adapter's poller would have
             // been draining the queue meanwhile.
             capacity: plan.capacity * 2,
@@ -287,6 +294,10 @@ impl provider::CompletionQueue for Handle {
         let _earlier = self.0.entries.lock().channel.replace((Arc::clone(set), token));
         let members = Vec::from_iter(self.0.members.lock().values().filter_map(Weak::upgrade));
         members.iter().try_for_each(|queue_pair| queue_pair.move_watch())
+    }
+
+    fn set_takeover_delay(&self, milliseconds: u32) {
+        self.0.patience.store(milliseconds.max(1), Ordering::Relaxed);
     }
 
     fn never_yield(&self) {

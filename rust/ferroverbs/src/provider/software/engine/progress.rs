@@ -41,7 +41,7 @@ impl Connection for Parts<'_> {
         // The takeover then waits one more round, in which a reply may carry the acknowledgement.
         let delays = self.link.as_ref().is_some_and(|link| link.delays_acknowledgement());
         if delays {
-            self.queue_pair.was_driven.store(true, Relaxed);
+            self.queue_pair.idle_rounds.store(0, Relaxed);
         }
         delays
     }
@@ -150,8 +150,8 @@ impl QueuePair {
         patience: u32,
         buffer: &mut PollBuffer<'_>,
     ) -> bool {
-        if !self.was_driven.load(Relaxed) {
-            self.was_driven.store(true, Relaxed);
+        if self.idle_rounds.load(Relaxed) > 0 {
+            self.idle_rounds.store(0, Relaxed);
         }
         let Some(mut state) = self.lock_if_free() else { return true };
         self.step(&mut state, Event::Poll);
@@ -170,10 +170,11 @@ impl QueuePair {
         stays
     }
 
-    /// Parks it unless somebody has driven it since the last round, or is doing so. Returns whether it
+    /// Parks it unless somebody has driven it lately, or is doing so. Returns whether it
     /// stays on the takeover's list.
     pub(super) fn survives_takeover(&self) -> bool {
-        let is_idle = !self.was_driven.swap(false, Relaxed);
+        let patience = self.completion_queues.iter().map(|queue| queue.patience()).min();
+        let is_idle = Some(self.idle_rounds.fetch_add(1, Relaxed)) >= patience;
         let Some(mut state) = is_idle.then(|| self.lock_if_free()).flatten() else { return true };
         state.acknowledge();
         self.handle(&mut state, Event::Dropped(List::Takeover));

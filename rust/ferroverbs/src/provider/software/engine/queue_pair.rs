@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use smallvec::{SmallVec, smallvec};
@@ -28,8 +28,8 @@ pub(crate) const FIRST_MANUAL_NUMBER: u32 = 1 << 23;
 
 pub(crate) struct QueuePair {
     state: Lock<State>,
-    /// Set by pollers, and cleared by the takeover to see whether they are still there.
-    pub(super) was_driven: AtomicBool,
+    /// Cleared by pollers, and counted up by the takeover to see whether they are still there.
+    pub(super) idle_rounds: AtomicU32,
     /// Its one or two completion queues.
     pub(super) completion_queues: SmallVec<[Arc<CompletionQueue>; 2]>,
     pub(super) me: Weak<Self>,
@@ -200,7 +200,7 @@ impl Handle {
             let (scheduler, attributes) = (Scheduler::NEW, Default::default());
             QueuePair {
                 state: Lock::new(State { queues, link: None, scheduler, watchdog, attributes }),
-                was_driven: AtomicBool::new(false),
+                idle_rounds: AtomicU32::new(1),
                 completion_queues,
                 me: me.clone(),
                 reactor: domain.device.reactor,
