@@ -1,4 +1,4 @@
-//! A stream's life: connecting, being looked after while it is open, and closing.
+//! A stream's life: connecting, and closing.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,21 +12,14 @@ use zerocopy::IntoBytes;
 use super::pipe::{Pipe, error};
 use super::queues::Queues;
 use super::socket::{Managed, Role, Sequel, Socket, State, Watcher};
+use super::upkeep::Upkeep;
 use super::wire::{Ends, Terms};
 use super::{Ready, StreamOptions};
 use crate::link::{Call, Reply, refusal};
 use crate::types::{Error, ErrorKind, Result};
 
-/// How often the manager drives a stream that has a backlog: at first, and once the program does so too or the
-/// peer reads nothing.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// On an embedded device, a stream that has been idle for so long gives its pages back.
-const IDLE: Duration = Duration::from_secs(1);
-/// On an adapter, how often the peer is asked whether it is alive.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
-/// The kernel's Soft-iWARP can miss a connection's first message until another comes.
-const REMINDER: Duration = Duration::from_millis(100);
+/// An alarm cannot be withdrawn, so none is set further ahead for a connect.
+const FURTHEST_ALARM: Duration = Duration::from_secs(1);
 /// Of a system call, as `Role::cost` counts.
 const SOCKET_COST: u32 = 16;
 
@@ -42,14 +35,6 @@ enum Phase {
     Ended(Error),
 }
 
-/// How soon the manager must look at it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
-    None,
-    Idle,
-    Backlog,
-}
-
 pub(super) struct Connection {
     phase: Phase,
     options: StreamOptions,
@@ -61,12 +46,8 @@ pub(super) struct Connection {
     is_closed: bool,
     /// How the close has gone, once that is known.
     pub(super) delivery: Option<Result<()>>,
-    urgency: Urgency,
-    pause: Duration,
-    next_probe: Instant,
-    /// The pipe's count of requests and packets at the manager's last look.
-    traffic: u64,
-    /// Its count of packets with bytes, which shows whether a close is getting on.
+    upkeep: Upkeep,
+    /// The pipe's count of packets with bytes, which shows whether a close is getting on.
     posted: u64,
     /// Whether the device has been asked for news since the last write.
     is_fresh: bool,
@@ -88,10 +69,7 @@ impl Connection {
             options,
             is_closed: false,
             delivery: None,
-            urgency: Urgency::None,
-            pause: SHORTEST_PAUSE,
-            next_probe: now + REMINDER,
-            traffic: 0,
+            upkeep: Upkeep::new(now),
             posted: 0,
             is_fresh: false,
         }
@@ -177,40 +155,17 @@ impl Connection {
         let pipe = match &mut self.phase {
             Phase::Open(pipe) if self.welcome.is_none() => pipe,
             Phase::Ended(_) => return None,
-            // An alarm cannot be withdrawn, so none is set far ahead.
-            _ if !is_due => return Some(self.deadline.min(now + IDLE)),
+            _ if !is_due => return Some(self.deadline.min(now + FURTHEST_ALARM)),
             _ => {
                 let detail = format_args!("{} did not answer within the timeout", self.addresses.1);
                 self.phase = Phase::Ended(Error::new(ErrorKind::TimedOut, "connect", detail));
                 return None;
             }
         };
-        let before = pipe.queues.sent;
-        pipe.drive();
-        let has_sent = pipe.queues.sent != before;
-        self.pause = if has_sent { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(2 * self.pause) };
-        let traffic = |pipe: &Pipe| pipe.queues.sent + pipe.heard + pipe.read;
-        let (mut next, is_idle) = (None, traffic(pipe) == self.traffic);
-        if pipe.has_backlog() || self.is_closed {
-            (self.urgency, next) = (Urgency::Backlog, Some(now + self.pause));
-        } else if pipe.queues.is_embedded && !(is_idle && pipe.trim()) {
-            (self.urgency, next) = (Urgency::Idle, Some(now + IDLE));
-        } else {
-            self.urgency = if pipe.queues.is_embedded { Urgency::None } else { Urgency::Idle };
-        }
+        let next = self.upkeep.look(pipe, self.is_closed, now);
         if self.is_closed && std::mem::replace(&mut self.posted, pipe.posted) != pipe.posted {
             self.deadline = now + self.options.linger;
         }
-        // An embedded device finds out by itself that a silent peer has gone.
-        if !pipe.queues.is_embedded && !pipe.has_ended() {
-            if now >= self.next_probe {
-                pipe.probe();
-                let is_answered = pipe.queues.retired > 0;
-                self.next_probe = now + if is_answered { KEEP_ALIVE } else { REMINDER };
-            }
-            next = next.into_iter().chain([self.next_probe]).min();
-        }
-        self.traffic = traffic(pipe);
         next
     }
 
@@ -297,8 +252,8 @@ impl Managed for Connection {
 
     fn tend(socket: &Arc<Socket<Self>>, state: &mut State<Self>) -> Sequel {
         let (now, before) = (Instant::now(), state.role.ready());
-        let Connection { welcome, is_closed, urgency, .. } = &state.role;
-        let is_awaited = welcome.is_some() || *is_closed || *urgency == Urgency::Backlog;
+        let Connection { welcome, is_closed, upkeep, .. } = &state.role;
+        let is_awaited = welcome.is_some() || *is_closed || upkeep.has_backlog();
         if is_awaited && matches!(state.watcher, Watcher::Manager) {
             state.arm();
         }
@@ -337,14 +292,8 @@ impl Socket<Connection> {
     #[inline]
     pub(super) fn note_use(&self, state: &mut State<Connection>) {
         let Phase::Open(pipe) = &state.role.phase else { return };
-        let (urgency, pause) = if pipe.has_backlog() {
-            (Urgency::Backlog, SHORTEST_PAUSE)
-        } else {
-            (Urgency::Idle, IDLE)
-        };
-        if urgency > state.role.urgency {
-            (state.role.urgency, state.role.pause) = (urgency, SHORTEST_PAUSE);
-            self.set_alarm(state, Instant::now() + pause);
+        if let Some(delay) = state.role.upkeep.note_use(pipe) {
+            self.set_alarm(state, Instant::now() + delay);
         }
     }
 

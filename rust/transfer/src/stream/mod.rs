@@ -19,7 +19,7 @@
 //! A [`Selector`] serves many streams and listeners with one wait. One background thread answers calls,
 //! and sends what a program has written and then left.
 
-// Imports point one way: listener, handle and selector, connection, socket, manager, pipe, queues, and the rest.
+// Imports point one way: listener, handle and selector, connection, socket, manager, upkeep, pipe, queues, and the rest.
 mod connection;
 mod handle;
 mod listener;
@@ -31,6 +31,7 @@ mod queues;
 mod ready;
 mod selector;
 mod socket;
+mod upkeep;
 mod wire;
 
 pub use handle::Stream;
