@@ -2,6 +2,7 @@ package io.ferroverbs.tests;
 
 import static com.ibm.net.rdma.jverbs.verbs.SendWorkRequest.Opcode.IBV_WR_RDMA_WRITE;
 import static io.ferroverbs.tests.Fixtures.LOCAL;
+import static io.ferroverbs.tests.Fixtures.MOMENT;
 import static io.ferroverbs.tests.Fixtures.OPEN;
 import static io.ferroverbs.tests.Fixtures.PATIENCE;
 import static io.ferroverbs.tests.Fixtures.assertInvalid;
@@ -12,6 +13,7 @@ import static io.ferroverbs.tests.Fixtures.pattern;
 import static io.ferroverbs.tests.Fixtures.remote;
 import static io.ferroverbs.tests.Fixtures.whole;
 import static io.ferroverbs.tests.Workers.LONG;
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
@@ -29,7 +31,9 @@ import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.function.Executable;
@@ -174,6 +178,25 @@ class ArenaTest {
       arena.close();
       uses.forEach(use -> assertUnusable("closed", use));
       assertTrue(send.isDone());
+    }
+  }
+
+  @OnEveryDevice
+  @Tag("new-jdk")
+  void anArenaThatClosesUnderAStreamsReadFailsItAndCostsNoByte(Device device) throws Exception {
+    try (Streams streams = new Streams(device)) {
+      Arena arena = Arena.of("Shared");
+      ByteBuffer buffer = arena.holding(pattern(100));
+      streams.client.write(buffer);
+      assertArrayEquals(pattern(100), Streams.read(streams.server, 100));
+
+      Future<Integer> read = inBackground(() -> streams.server.read(buffer.clear()));
+      Thread.sleep(MOMENT);
+      eventually(arena::tryClose);
+      streams.client.write(ByteBuffer.wrap(pattern(3)));
+      assertMentions("closed", assertThrows(ExecutionException.class, read::get).getCause());
+      assertUnusable("closed", () -> streams.client.write(buffer));
+      assertArrayEquals(pattern(3), Streams.read(streams.server, 3));
     }
   }
 

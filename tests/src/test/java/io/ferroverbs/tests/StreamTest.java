@@ -32,6 +32,7 @@ import java.net.ConnectException;
 import java.net.SocketException;
 import java.net.SocketTimeoutException;
 import java.nio.ByteBuffer;
+import java.nio.channels.Channels;
 import java.nio.channels.ClosedChannelException;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
@@ -40,6 +41,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
@@ -250,6 +252,28 @@ class StreamTest {
       writeInPieces(streams.client);
       assertThrows(SocketTimeoutException.class, () -> streams.client.closeAndWait(BRIEFLY));
       assertArrayEquals(pattern(BUFFER / 2), read(streams.server, BUFFER / 2));
+    }
+  }
+
+  @OnEveryDevice
+  @Tag("host")
+  void aRustServerWithOtherBuffersEchoesUpToTheEnd(Device device) throws Exception {
+    byte[] bytes = pattern(40 * BUFFER + 1);
+    try (Child rust =
+            new Child(
+                Map.of("FERROVERBS_DEVICE", device.toString()),
+                List.of(System.getProperty("echo"), device.ip().getHostAddress() + ":0"));
+        StreamChannel stream =
+            StreamChannel.connect(
+                device.port(Integer.parseInt(rust.awaitLine("listening on port "))),
+                options(device))) {
+      inBackground(
+          () -> {
+            stream.write(ByteBuffer.wrap(bytes));
+            stream.shutdownOutput();
+            return null;
+          });
+      assertArrayEquals(bytes, Channels.newInputStream(stream).readAllBytes());
     }
   }
 
