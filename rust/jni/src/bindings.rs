@@ -27,14 +27,15 @@ pub mod internal {
     }
 
     bind_java_type! {
-        /// The native methods that a stream's direct buffers go through. None throws, so see Checks.succeeded.
-        /// Each answers a count, or Abi.WOULD_BLOCK.
+        /// The native methods that a stream's direct buffers go through. None throws, so see
+        /// Checks.succeeded. Each answers a count, or Abi.WOULD_BLOCK.
         pub FastStreams => "io.ferroverbs.internal.FastStreams",
         abi_check = UnsafeDebugOnly,
         native_methods {
             /// A count of zero is the end of the input.
             static raw fn read(stream: jlong, address: jlong, length: jint, maps_file: jboolean) -> jint,
-            /// Gives a token and its readiness, as two longs, for each. For a thread that will park, it only arms.
+            /// Gives a token and its readiness, as two longs, for each. For a thread that will park, it only
+            /// arms.
             static raw fn select(selector: jlong, nanos: jlong, will_park: jboolean, address: jlong, most: jint) -> jint,
             /// If it has more and all is taken, that may wait for the next write.
             static raw fn write(stream: jlong, address: jlong, length: jint, maps_file: jboolean, has_more: jboolean) -> jint,

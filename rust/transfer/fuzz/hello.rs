@@ -19,7 +19,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
                 assert!(!why.contains(char::is_control))
             }
             Some(challenge) => {
-                assert_eq!(Rejection::from_bytes(service, &challenge.to_bytes(service)), Some(challenge))
+                assert_eq!(
+                    Rejection::from_bytes(service, &challenge.to_bytes(service)),
+                    Some(challenge)
+                )
             }
             None => {}
         }

@@ -194,10 +194,8 @@ impl Stream {
         self.close();
         let deadline = timeout.and_then(|it| Instant::now().checked_add(it));
         self.socket.await_manager(deadline, |it| it.delivery.clone()).unwrap_or_else(|| {
-            let detail = format_args!(
-                "the last bytes have not arrived within {:?}",
-                timeout.unwrap_or_default()
-            );
+            let detail =
+                format!("the last bytes have not arrived within {:?}", timeout.unwrap_or_default());
             Err(Error::new(ErrorKind::TimedOut, "close", detail))
         })
     }

@@ -324,8 +324,7 @@ impl<R: Role + ?Sized> Socket<R> {
             }
             let deadline = *deadline.get_or_insert_with(|| Instant::now().checked_add(timeout?));
             if !self.spin(interest, timeout) && !self.wait(interest, deadline)? {
-                let detail =
-                    format_args!("it could not go on within {:?}", timeout.unwrap_or_default());
+                let detail = format!("it could not go on within {:?}", timeout.unwrap_or_default());
                 return Err(Error::new(ErrorKind::TimedOut, verb, detail));
             }
         }
