@@ -57,6 +57,7 @@ pub mod raw {
     #[doc(hidden)]
     pub use crate::{
         os::{InUse, at_exit, copy, release_pages, unload},
+        provider::mapped::read_anywhere,
         types::CompletionCell,
         verbs::{EventWatch, warn_of_private_sink},
     };

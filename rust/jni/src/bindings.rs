@@ -160,6 +160,7 @@ pub mod internal {
             /// As {@code setAccessible} on a field or method, which the JDK's module would refuse.
             static fn make_accessible(member: JObject),
             static fn map_file(domain: jlong, path: JString, offset: jlong, length: jlong, access: jint) -> jlong[],
+            static fn read(address: jlong, into: jbyte[]),
             /// The memory must stay valid until the region is released.
             static fn register(domain: jlong, address: jlong, length: jlong, access: jint, maps_file: jboolean) -> jlong[],
             /// The range must stay valid while the buffer is reachable.
@@ -216,6 +217,8 @@ pub mod internal {
         pub NativeRuntime => "io.ferroverbs.internal.NativeRuntime",
         native_methods_error_policy = crate::failure::Throw,
         native_methods {
+            /// Returns the calling thread's processors, as the words of a bit set.
+            static fn affinity() -> jlong[],
             static fn configure(name: JString, value: JString),
             /// Waits for a line, and returns its level and its text. Null is none left, after the turn.
             static fn next_log_line(turn: jlong) -> JString[],
@@ -224,6 +227,7 @@ pub mod internal {
             /// Closes a handle of any kind, once no call on the fast path uses it. False means that an adapter
             /// has failed to deregister a region, and may go on using its memory.
             static fn release(handle: jlong) -> jboolean,
+            static fn set_affinity(processors: jlong[]),
             /// Starts to collect log lines, and returns the native library's version.
             static fn start() -> JString,
             /// Throws the cause of this thread's last failure on the fast path.

@@ -10,7 +10,7 @@ use rustix::io::{Errno, retry_on_intr};
 /// Fails with `EFAULT` at a page that is gone, having perhaps copied what came before.
 ///
 /// # Safety
-/// Both ranges are the caller's to use, and do not overlap.
+/// The target is the caller's to write, and does not overlap the source.
 pub(crate) unsafe fn kernel_copy(from: *const u8, to: *mut u8, len: usize) -> io::Result<()> {
     let mut done = 0;
     while done < len {

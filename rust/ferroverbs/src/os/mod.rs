@@ -22,7 +22,7 @@ pub(crate) use ending::close_at_unload;
 pub use ending::{InUse, at_exit, unload};
 pub(crate) use fifo::Fifo;
 pub(crate) use interfaces::{host_addresses, is_link_local};
-pub(crate) use kernel_copy::count;
+pub(crate) use kernel_copy::{count, kernel_copy};
 pub(crate) use lock::{Guard, Lock};
 pub(crate) use mailbox::Mailbox;
 pub use mapping::release_pages;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 
-use crate::os::{Source, Span};
+use crate::os::{Source, Span, kernel_copy};
 use crate::types::raw::Element;
 use crate::types::{During, Error, Memory, ResourceId, Result};
 
@@ -99,6 +99,15 @@ pub(crate) unsafe fn append_inline(element: &Element, bytes: &mut Vec<u8>) -> Re
 pub unsafe fn read_mapped(address: *const u8, into: &mut [u8]) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { with_span(address.cast_mut(), into.len(), |mapped| Span::of(into).copy_from(mapped)) }
+}
+
+/// Copies from an address that nobody vouches for. If it cannot be read, that is an error.
+pub fn read_anywhere(address: usize, into: &mut [u8]) -> Result<()> {
+    let len = into.len();
+    // SAFETY: the kernel checks the source and only reads it, as a debugger would. `into` is ours.
+    unsafe { kernel_copy(address as *const u8, into.as_mut_ptr(), len) }.map_err(|cause| {
+        Error::system(VERB, cause).about(format_args!("{len} bytes at {address:#x} cannot be read"))
+    })
 }
 
 /// Copies into a file's mapping, registered or not. If the file is too short now, that is an error.

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use ferroverbs::{Access, MemoryRegion, ProtectionDomain};
 use jni::errors::Error::NullPtr;
-use jni::objects::{JByteBuffer, JClass, JLongArray, JObject, JString};
+use jni::objects::{JByteArray, JByteBuffer, JClass, JLongArray, JObject, JString};
 use jni::{Env, jni_sig, jni_str};
 use rustix::fs::OFlags;
+use zerocopy::IntoBytes;
 
 use crate::bindings::io::ferroverbs::internal::{NativeMemoryAPI, NativeMemoryNativeInterface};
 use crate::convert::{Record, context, narrow};
@@ -40,6 +41,17 @@ impl NativeMemoryNativeInterface for NativeMemoryAPI {
             Err(NullPtr(_)) if env.get_direct_buffer_capacity(&buffer)? == 0 => Ok(0),
             address => Ok(address? as i64),
         }
+    }
+
+    fn read<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        address: i64,
+        into: JByteArray<'local>,
+    ) -> Result<()> {
+        let mut bytes = vec![0_i8; into.len(env)?];
+        ferroverbs::raw::read_anywhere(address as usize, bytes.as_mut_bytes())?;
+        Ok(into.set_region(env, 0, &bytes)?)
     }
 
     fn make_accessible<'local>(

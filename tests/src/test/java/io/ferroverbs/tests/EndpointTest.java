@@ -43,6 +43,7 @@ import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
 import com.ibm.net.rdma.jverbs.verbs.CompletionQueue;
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.PostReceiveMethod;
+import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
 import com.ibm.net.rdma.jverbs.verbs.QueuePair;
 import com.ibm.net.rdma.jverbs.verbs.QueuePairInitAttribute;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
@@ -398,6 +399,42 @@ class EndpointTest {
       client.assertHears("disconnected");
       assertMentions("overflowed", client.getFailure());
       assertEquals(1, log.count("its completion queue failed"));
+    }
+  }
+
+  @OnEveryDevice
+  void memoryOfAServerEndpointServesTheGroupsThatShareItsDomain(Device device) throws Exception {
+    try (Group owner = new Group()) {
+      RdmaServerEndpoint<Recorder> listener = owner.createServerEndpoint(device.context());
+      ByteBuffer buffer = ByteBuffer.allocateDirect(8).putLong(0, 42);
+      MemoryRegion early = listener.registerMemory(buffer).executeOrThrow().getMemoryRegion();
+      try (Group guest = new Group()) {
+        guest.setProtectionDomain(listener.getProtectionDomain());
+        for (Group group : List.of(owner, guest)) {
+          List<Recorder> ends = converse(device, group);
+          ends.get(1).preparePostSend(List.of(sendOf(whole(early)))).executeOrThrow();
+          ends.get(0).assertHears(42L);
+        }
+        try (ProtectionDomain late = device.context().allocProtectionDomain()) {
+          assertFails(
+              VerbsException.Kind.WRONG_STATE,
+              "already uses",
+              () -> guest.setProtectionDomain(late));
+        }
+      }
+      assertFalse(early.getProtectionDomain().isClosed());
+      early.close();
+    }
+  }
+
+  @Test
+  void aServerEndpointWithoutADeviceHasNoDomain() throws Exception {
+    try (Group group = new Group()) {
+      RdmaServerEndpoint<Recorder> listener = group.createServerEndpoint();
+      assertFails(
+          VerbsException.Kind.WRONG_STATE, "a specific address", listener::getProtectionDomain);
+      listener.bind(Device.shm0().port(0), 0);
+      assertSame(Device.shm0().context(), listener.getProtectionDomain().getContext());
     }
   }
 

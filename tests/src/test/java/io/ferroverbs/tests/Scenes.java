@@ -150,6 +150,7 @@ final class Scenes {
     Endpoints.Recorder caller = endpoints.group.createEndpoint(device.context());
     SocketAddress address = endpoints.server().getConnectionId().getSourceAddress();
     Collections.addAll(made, caller, address, ends.get(0).memory);
+    made.add(endpoints.server().getProtectionDomain());
     made.add(endpoints.group.createServerEndpoint(device.context()));
     // One end waits for the other, which the test's own call may be.
     if (dice.nextBoolean()) {

@@ -20,6 +20,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.Collections;
 import java.util.LinkedList;
 import java.util.List;
@@ -66,6 +67,7 @@ final class Stock {
     Collections.addAll(plain, device.toString(), device.toString(), "shm0", " TCP0", "", "\0");
     Collections.addAll(
         plain, page, page.asReadOnlyBuffer(), page.slice(9, 0), ByteBuffer.allocate(9));
+    Collections.addAll(plain, new BitSet(), everyProcessor());
     Collections.addAll(plain, Duration.ZERO, Duration.ZERO, Duration.ofNanos(50_000));
     Collections.addAll(plain, Duration.ofDays(-1), ChronoUnit.FOREVER.getDuration());
   }
@@ -80,6 +82,12 @@ final class Stock {
         plain.addAll(Collections.nCopies(8, made));
       }
     }
+  }
+
+  private static BitSet everyProcessor() {
+    BitSet all = new BitSet();
+    all.set(0, 1024);
+    return all;
   }
 
   static boolean isApi(Class<?> type) {

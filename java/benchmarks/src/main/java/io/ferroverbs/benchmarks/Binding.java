@@ -14,12 +14,15 @@ record Binding(Track track, Report report) {
     Contestant lists = jmh("lists");
     Contestant eachTime = jmh("preparedEachTime");
     Contestant oneCall = jmh("oneCall");
-    track.race(c, minimal, prepared, inline, oneCall, eachTime, cLists, lists, rust);
+    Contestant disni = jmh("disni");
+    track.race(c, minimal, prepared, disni, inline, oneCall, eachTime, cLists, lists, rust);
 
     report.heading("Post a send and poll it, on a stand-in libibverbs", "ns");
     double inC = report.line("C", track.of(c)).median();
     double floor = report.line("a minimal JNI binding, unchecked", track.of(minimal)).median();
     report.atMost(report.line("Java, prepared", track.of(prepared)), 1.3, "minimal", floor);
+    report.atMost(
+        report.line("Java, through DiSNI's API", track.of(disni)), 1.65, "minimal", floor);
     report.line("Java, prepared and inline", track.of(inline));
     report.atMost(report.line("Java, in one call", track.of(oneCall)), 1.05, "minimal", floor);
     report.atMost(

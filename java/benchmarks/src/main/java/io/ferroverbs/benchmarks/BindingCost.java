@@ -14,6 +14,7 @@ import com.ibm.net.rdma.jverbs.verbs.ScatterGatherElement;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import com.ibm.net.rdma.jverbs.verbs.WorkCompletion;
+import io.ferroverbs.disni.DisniSend;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.LinkedList;
@@ -54,6 +55,7 @@ public class BindingCost {
   private PostSendMethod postList;
   private PollCQMethod pollOne;
   private PollCQMethod pollList;
+  private DisniSend disni;
 
   /** Runs the benchmark with this name in a JVM of its own, and prints its best iteration. */
   public static void main(String[] arguments) throws RunnerException {
@@ -90,6 +92,7 @@ public class BindingCost {
     Arrays.setAll(polled, index -> new WorkCompletion());
     pollOne = queue.pollCQ(polled, 1);
     pollList = queue.pollCQ(polled, LIST);
+    disni = new DisniSend(queuePair, region);
   }
 
   private static List<SendWorkRequest> sends(MemoryRegion region, int count, int flags) {
@@ -127,6 +130,11 @@ public class BindingCost {
   public void prepared() {
     postOne.execute();
     verify(pollOne.execute(), 1);
+  }
+
+  @Benchmark
+  public void disni() throws IOException {
+    disni.postAndPoll();
   }
 
   @Benchmark

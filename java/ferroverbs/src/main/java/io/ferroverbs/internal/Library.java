@@ -17,7 +17,7 @@ public final class Library {
       "Name a folder that is writable and not mounted noexec in -D" + DIRECTORY_PROPERTY;
   private static final String[] SETTINGS = Abi.SETTINGS.split(" ");
 
-  private static boolean loaded;
+  private static volatile boolean loaded;
 
   private Library() {}
 
@@ -35,7 +35,7 @@ public final class Library {
   }
 
   /** For values that are made in static initialisers, and depend on no setting. */
-  public static synchronized void requireUnchecked() {
+  public static void requireUnchecked() {
     try {
       if (!loaded) {
         require();

@@ -11,6 +11,8 @@ public final class NativeMemory {
 
   public static native long addressOf(ByteBuffer buffer);
 
+  public static native void read(long address, byte[] into) throws VerbsException;
+
   /** As {@code setAccessible} on a field or method, which the JDK's module would refuse. */
   public static native void makeAccessible(Object member);
 

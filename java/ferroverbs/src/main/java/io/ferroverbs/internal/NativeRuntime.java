@@ -17,6 +17,11 @@ public final class NativeRuntime {
    */
   public static native boolean release(long handle);
 
+  /** Returns the calling thread's processors, as the words of a bit set. */
+  public static native long[] affinity() throws VerbsException;
+
+  public static native void setAffinity(long[] processors) throws VerbsException;
+
   /** Ends the turn of whoever takes the log's lines, and returns the next turn. */
   public static native long passLog();
 

@@ -44,7 +44,7 @@ public class RdmaEndpoint implements AutoCloseable {
     ENDED
   }
 
-  private static final int FULL_ACCESS =
+  static final int FULL_ACCESS =
       MemoryRegion.IBV_ACCESS_LOCAL_WRITE
           | MemoryRegion.IBV_ACCESS_REMOTE_WRITE
           | MemoryRegion.IBV_ACCESS_REMOTE_READ;

@@ -13,7 +13,9 @@ import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Checks;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -39,6 +41,9 @@ public abstract class RdmaEndpointGroup<C extends RdmaEndpoint> implements AutoC
 
   /** Guarded by itself. */
   private final Map<VerbsContext, ProtectionDomain> domains = new HashMap<>();
+
+  /** Those of the domains that the group must close. Guarded by them. */
+  private final List<ProtectionDomain> ownDomains = new ArrayList<>();
 
   private volatile int maxEndpoints = DEFAULT_MAX_ENDPOINTS;
   private volatile boolean closed;
@@ -187,13 +192,33 @@ public abstract class RdmaEndpointGroup<C extends RdmaEndpoint> implements AutoC
 
   /** Chooses an endpoint's domain. A peer can reach every region of it whose key it learns. */
   protected ProtectionDomain getProtectionDomain(C endpoint) throws IOException {
-    VerbsContext device = endpoint.getConnectionId().getVerbsContext();
+    return domainOn(endpoint.getConnectionId().getVerbsContext());
+  }
+
+  ProtectionDomain domainOn(VerbsContext device) throws IOException {
     synchronized (domains) {
       requireOpen();
       if (!domains.containsKey(device)) {
         domains.put(device, device.allocProtectionDomain());
+        ownDomains.add(domains.get(device));
       }
       return domains.get(device);
+    }
+  }
+
+  /**
+   * Has the endpoints on this domain's device use it, so that several groups can share regions. The
+   * group does not close it. This must precede the group's first use of that device.
+   */
+  public void setProtectionDomain(ProtectionDomain pd) throws IOException {
+    VerbsContext device = Checks.given("the protection domain", pd).getContext();
+    String verb = "set protection domain";
+    synchronized (domains) {
+      if (closed || pd.isClosed()) {
+        throw Checks.closed(verb, closed ? "the group" : "the protection domain");
+      } else if (domains.computeIfAbsent(device, unused -> pd) != pd) {
+        throw Checks.wrongState(verb, "the group already uses another domain on " + device);
+      }
     }
   }
 
@@ -226,7 +251,8 @@ public abstract class RdmaEndpointGroup<C extends RdmaEndpoint> implements AutoC
     endpoints.keySet().forEach(RdmaEndpoint::closeQuietly);
     connections.close();
     synchronized (domains) {
-      domains.values().forEach(ProtectionDomain::close);
+      ownDomains.forEach(ProtectionDomain::close);
+      ownDomains.clear();
       domains.clear();
     }
   }

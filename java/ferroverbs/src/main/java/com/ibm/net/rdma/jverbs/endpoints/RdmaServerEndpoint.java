@@ -3,12 +3,16 @@ package com.ibm.net.rdma.jverbs.endpoints;
 import com.ibm.net.rdma.jverbs.cm.ConnectionEvent;
 import com.ibm.net.rdma.jverbs.cm.ConnectionId;
 import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
+import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
+import com.ibm.net.rdma.jverbs.verbs.RegisterMemoryRegionMethod;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.internal.Checks;
 import io.ferroverbs.internal.Log;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.SocketAddress;
+import java.nio.ByteBuffer;
 import java.util.concurrent.TimeUnit;
 
 /**
@@ -91,6 +95,30 @@ public final class RdmaServerEndpoint<C extends RdmaEndpoint> implements AutoClo
       }
     }
     return done;
+  }
+
+  /**
+   * Returns the domain that accepted endpoints get, unless the group's subclass chooses another.
+   * The server endpoint needs a device for that: one that was named, or that of a specific address.
+   */
+  public ProtectionDomain getProtectionDomain() throws IOException {
+    String verb = "get protection domain";
+    VerbsContext device = id.getVerbsContext();
+    if (isClosed()) {
+      throw Checks.closed(verb, "the server endpoint");
+    } else if (device == null) {
+      throw Checks.wrongState(
+          verb, "the server endpoint has no device. Bind it to a specific address, or name one");
+    }
+    return group.domainOn(device);
+  }
+
+  /**
+   * Prepares to register a direct buffer in {@link #getProtectionDomain}, for local and remote
+   * reading and writing. The region serves every accepted endpoint, until it is closed.
+   */
+  public RegisterMemoryRegionMethod registerMemory(ByteBuffer buffer) throws IOException {
+    return getProtectionDomain().registerMemoryRegion(buffer, RdmaEndpoint.FULL_ACCESS);
   }
 
   /** Returns the listening id, which knows the address and the port. */

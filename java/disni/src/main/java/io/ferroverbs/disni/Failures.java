@@ -1,0 +1,36 @@
+package io.ferroverbs.disni;
+
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import java.io.IOException;
+
+/** What the provider refuses by itself. */
+final class Failures {
+  private static final int EBADF = 9;
+  private static final int EINVAL = 22;
+  private static final int EOPNOTSUPP = 95;
+
+  private Failures() {}
+
+  static IOException unsupported(String verb, String feature, String remedy) {
+    return new VerbsException(
+        VerbsException.Kind.UNSUPPORTED, verb, EOPNOTSUPP, feature + " is unsupported", remedy);
+  }
+
+  static IOException badRequest(String detail) {
+    return new VerbsException(
+        VerbsException.Kind.REQUEST, "prepare requests", EINVAL, detail, null);
+  }
+
+  static IOException closed(String verb, String what) {
+    return new VerbsException(VerbsException.Kind.CLOSED, verb, EBADF, what + " is closed", null);
+  }
+
+  /** In DiSNI, destroying a resource twice throws. Returns its number for success. */
+  static int destroy(String what, boolean isOpen, Runnable close) throws IOException {
+    if (!isOpen) {
+      throw closed("destroy", what);
+    }
+    close.run();
+    return 0;
+  }
+}
