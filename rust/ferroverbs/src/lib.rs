@@ -56,7 +56,7 @@ pub mod raw {
     pub use crate::verbs::defer;
     #[doc(hidden)]
     pub use crate::{
-        os::{InUse, at_exit, copy, release_pages, unload},
+        os::{InUse, at_exit, copy, release_pages, spawn_shared, unload},
         provider::mapped::read_anywhere,
         types::CompletionCell,
         verbs::{EventWatch, warn_of_private_sink},

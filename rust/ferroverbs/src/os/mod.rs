@@ -34,6 +34,20 @@ pub(crate) use signal::{Signal, sleep};
 pub(crate) use socket::{has_hung_up, peer_user, unacknowledged_bytes};
 pub(crate) use span::{Source, Span, message};
 
+/// Starts a thread that serves the whole process. Whoever happens to start it may be pinned to a
+/// processor and spin there, so it takes the affinity of the process's first thread.
+pub fn spawn_shared(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    use rustix::thread::{sched_getaffinity, sched_setaffinity};
+
+    let unpinned = || {
+        // Where this is forbidden, the thread only stays where it is.
+        let _ = sched_getaffinity(Some(rustix::process::getpid()))
+            .and_then(|processors| sched_setaffinity(None, &processors));
+        run();
+    };
+    std::thread::Builder::new().name(name.into()).spawn(unpinned).map(drop)
+}
+
 /// A number that a peer cannot predict.
 pub(crate) fn random() -> std::io::Result<u32> {
     let mut bytes = [0; 4];

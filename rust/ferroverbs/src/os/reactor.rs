@@ -66,7 +66,7 @@ impl Reactor {
     pub(crate) fn lease(&'static self) -> io::Result<Lease> {
         let mut demand = self.demand.lock();
         if demand.running.is_none() {
-            std::thread::Builder::new().name("ferroverbs".into()).spawn(|| self.run())?;
+            super::spawn_shared("ferroverbs", || self.run())?;
             demand.running = Some(ending::InUse::begin());
         }
         (demand.leases, demand.idle_since) = (demand.leases + 1, None);

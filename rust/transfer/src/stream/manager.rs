@@ -98,8 +98,8 @@ impl Manager {
             {}
             drop((own, in_use));
         };
-        match std::thread::Builder::new().name("ferroverbs-stream".into()).spawn(run) {
-            Ok(_) => Ok(manager),
+        match ferroverbs::raw::spawn_shared("ferroverbs-stream", run) {
+            Ok(()) => Ok(manager),
             Err(cause) => Err(Error::new(ErrorKind::System, "start the streams' thread", cause)),
         }
     }

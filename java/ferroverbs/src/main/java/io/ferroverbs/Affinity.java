@@ -19,8 +19,9 @@ public final class Affinity {
 
   /**
    * Confines the calling thread, and the threads that it starts later, to those of these processors
-   * that the process may use. It fails if there are none.
+   * that the process may use. The thread that serves the embedded devices is not affected.
    *
+   * @throws IllegalArgumentException if the process may use none of them
    * @throws IllegalStateException on a virtual thread, which shares its carrier with others
    */
   public static void set(BitSet processors) throws IOException {

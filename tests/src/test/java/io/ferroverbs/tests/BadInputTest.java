@@ -23,11 +23,13 @@ import com.ibm.net.rdma.jverbs.verbs.ScatterGatherElement;
 import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import com.ibm.net.rdma.jverbs.verbs.WorkCompletion;
+import io.ferroverbs.RawMemory;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.function.Executable;
 
 class BadInputTest {
@@ -128,5 +130,12 @@ class BadInputTest {
     calls.forEach(call -> uses.add(call::executeOrThrow));
     uses.forEach(use -> assertFails(VerbsException.Kind.CLOSED, "is closed", use));
     assertTrue(calls.stream().noneMatch(PreparedCall::isValid));
+  }
+
+  @Test
+  void memoryWithoutAUsableAddressIsRefused() {
+    assertInvalid("on the heap", () -> RawMemory.addressOf(ByteBuffer.allocate(1)));
+    assertFails(
+        VerbsException.Kind.SYSTEM, "cannot be read", () -> RawMemory.read(-1, new byte[2]));
   }
 }

@@ -46,7 +46,7 @@ final class DisniEnd implements AutoCloseable {
     domain = id.getVerbs().allocPd();
     channel = id.getVerbs().createCompChannel();
     queue = id.getVerbs().createCQ(channel, 100 * DEPTH, 0);
-    queuePair = id.createQP(domain, attribute());
+    queuePair = id.createQP(domain, attribute(queue));
     region = domain.regMr(memory, access).execute().free().getMr();
   }
 
@@ -60,7 +60,7 @@ final class DisniEnd implements AutoCloseable {
     }
   }
 
-  IbvQPInitAttr attribute() {
+  static IbvQPInitAttr attribute(IbvCQ queue) {
     IbvQPInitAttr attribute = new IbvQPInitAttr();
     attribute.setQp_type(IbvQP.IBV_QPT_RC);
     attribute.setSend_cq(queue);

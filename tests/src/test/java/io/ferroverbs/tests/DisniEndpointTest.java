@@ -1,5 +1,6 @@
 package io.ferroverbs.tests;
 
+import static com.ibm.net.rdma.jverbs.verbs.VerbsException.Kind.CLOSED;
 import static com.ibm.net.rdma.jverbs.verbs.VerbsException.Kind.CONNECTION;
 import static com.ibm.net.rdma.jverbs.verbs.VerbsException.Kind.NO_DEVICE;
 import static io.ferroverbs.tests.Fixtures.OPEN;
@@ -12,6 +13,7 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotSame;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.ibm.disni.RdmaEndpoint;
@@ -20,14 +22,19 @@ import com.ibm.disni.RdmaServerEndpoint;
 import com.ibm.disni.util.NativeAffinity;
 import com.ibm.disni.verbs.IbvMr;
 import com.ibm.disni.verbs.IbvPd;
+import com.ibm.disni.verbs.IbvQP;
+import com.ibm.disni.verbs.IbvQPInitAttr;
 import com.ibm.disni.verbs.IbvSendWR;
 import com.ibm.disni.verbs.RdmaCmEvent;
 import com.ibm.disni.verbs.RdmaCmId;
 import com.ibm.disni.verbs.RdmaConnParam;
+import com.ibm.net.rdma.jverbs.cm.ConnectionId;
+import com.ibm.net.rdma.jverbs.cm.EventChannel;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
 import java.nio.ByteBuffer;
+import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -40,6 +47,7 @@ class DisniEndpointTest {
       implements AutoCloseable {
     final BlockingQueue<RdmaEndpoint> made = new LinkedBlockingQueue<>();
     private final Device device;
+    volatile boolean triesTooMuch;
 
     Group(Device device) throws IOException {
       super(10, 8, 1, 16);
@@ -50,6 +58,17 @@ class DisniEndpointTest {
             made.add(endpoint);
             return endpoint;
           });
+    }
+
+    @Override
+    public IbvQP createQpProvider(RdmaEndpoint endpoint) throws IOException {
+      if (triesTooMuch) {
+        IbvQPInitAttr greedy = DisniEnd.attribute(endpoint.getCqProvider().getCQ());
+        greedy.cap().setMax_inline_data(1 << 20);
+        assertThrows(
+            IOException.class, () -> endpoint.getIdPriv().createQP(endpoint.getPd(), greedy));
+      }
+      return super.createQpProvider(endpoint);
     }
 
     RdmaServerEndpoint<RdmaEndpoint> listen() throws Exception {
@@ -111,6 +130,43 @@ class DisniEndpointTest {
       assertFails(CONNECTION, "RDMA_CM_EVENT_", () -> client.connect(address, PATIENCE));
       eventually(client::isClosed);
       assertFalse(client.isConnected());
+    }
+  }
+
+  @Test
+  void aSlowConnectLeavesItsEndpointUsableAndEndsWhenItFails() throws Exception {
+    Device device = Device.shm0();
+    try (Group group = new Group(device);
+        EventChannel events = EventChannel.createEventChannel();
+        ConnectionId listener = device.listen(events)) {
+      RdmaEndpoint client = group.client();
+      Future<?> connecting =
+          inBackground(
+              () -> {
+                client.connect(listener.getSourceAddress(), PATIENCE);
+                return null;
+              });
+      try (ConnectionId request = events.getConnectionEvent(PATIENCE).getConnectionId()) {
+        assertFalse(client.isConnected());
+        assertFalse(connecting.isDone());
+        request.reject();
+        connecting.get();
+      }
+      assertTrue(client.isClosed());
+      assertFails(CLOSED, "queue pair", () -> client.postSend(List.of(new IbvSendWR())).execute());
+    }
+  }
+
+  @Test
+  void aGroupMayTryAgainWithASmallerQueuePair() throws Exception {
+    try (Group group = new Group(Device.shm0())) {
+      group.triesTooMuch = true;
+      RdmaServerEndpoint<RdmaEndpoint> listener = group.listen();
+      Future<RdmaEndpoint> accepted = inBackground(listener::accept);
+      RdmaEndpoint client = group.client();
+      client.connect(listener.getSrcAddr(), PATIENCE);
+      Thread.sleep(Fixtures.MOMENT);
+      assertTrue(client.isConnected() && accepted.get().isConnected());
     }
   }
 

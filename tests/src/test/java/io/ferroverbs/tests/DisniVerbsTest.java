@@ -297,6 +297,19 @@ class DisniVerbsTest {
   }
 
   @Test
+  void aReadOnlyViewIsRegisteredWithoutTheRightToWriteIt() throws Exception {
+    try (Ends ends = new Ends(Device.shm0())) {
+      IbvMr view =
+          ends.server.domain.regMr(ends.server.memory.asReadOnlyBuffer(), OPEN).execute().getMr();
+      DisniEnd client = ends.client;
+      assertCompleted(2, client.complete(request(IBV_WR_RDMA_READ, view, client.part(0, 8))));
+      assertEquals(
+          10, client.complete(request(IBV_WR_RDMA_WRITE, view, client.part(0, 8))).getStatus());
+      view.close();
+    }
+  }
+
+  @Test
   void whatCannotBeDoneThrowsAndSaysWhy() throws Exception {
     try (Ends ends = new Ends(Device.shm0())) {
       DisniEnd end = ends.client;
@@ -309,8 +322,10 @@ class DisniVerbsTest {
       assertFails(
           UNSUPPORTED, "RDMA_PS_TCP", () -> end.id.getCmChannel().createId(RdmaCm.RDMA_PS_UDP));
       assertFails(UNSUPPORTED, "prefetch", () -> end.region.expPrefetchMr(0, 1));
+      assertThrows(IOException.class, end.domain.regMr(end.memory, 1 << 20)::execute);
+      assertThrows(IOException.class, () -> end.id.getVerbs().createCQ(end.channel, -1, 0));
       assertEquals(-1, end.id.getVerbs().queryOdpSupport());
-      IbvQPInitAttr attribute = end.attribute();
+      IbvQPInitAttr attribute = DisniEnd.attribute(end.queue);
       attribute.setSrq(1);
       assertFails(UNSUPPORTED, "shared receive", () -> end.id.createQP(end.domain, attribute));
       attribute.setQp_type(IbvQP.IBV_QPT_UD);

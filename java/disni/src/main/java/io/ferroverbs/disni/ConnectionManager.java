@@ -84,7 +84,7 @@ public final class ConnectionManager extends RdmaCm {
 
   @Override
   public void accept(RdmaCmId id, RdmaConnParam asked) throws IOException {
-    ours(id).accept(Parameters.toOurs(asked));
+    ((Id) id).answer(Parameters.toOurs(asked));
   }
 
   @Override

@@ -9,7 +9,9 @@ import com.ibm.net.rdma.jverbs.cm.EventChannel;
 import com.ibm.net.rdma.jverbs.cm.PortSpace;
 import java.io.IOException;
 import java.util.Map;
+import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
 
 /**
  * An event channel.
@@ -19,15 +21,15 @@ import java.util.concurrent.ConcurrentHashMap;
  * steps throw their failures: see {@link Id#advance}.
  */
 final class Events extends RdmaEventChannel {
+  final boolean isOfGroup = isCalledByGroup();
   private final EventChannel channel;
   private final Map<ConnectionId, Id> ids = new ConcurrentHashMap<>();
-  private final boolean isOfGroup = isCalledByGroup();
 
   /** The thread that last asked for an event. A group has only one. */
   private volatile Thread reader;
 
-  /** The group's id whose {@code DISCONNECTED} comes next. */
-  private Id failed;
+  /** The group's ids whose {@code DISCONNECTED} comes next. */
+  private final Queue<Id> failed = new ConcurrentLinkedQueue<>();
 
   Events(EventChannel channel) throws IOException {
     super(channel.getFD());
@@ -46,12 +48,17 @@ final class Events extends RdmaEventChannel {
     return isOfGroup && reader != Thread.currentThread();
   }
 
-  Id newId() throws IOException {
-    return adopt(ConnectionId.create(channel, PortSpace.RDMA_PS_TCP));
+  void announceDisconnect(Id id) {
+    failed.add(id);
+    channel.wakeup();
   }
 
-  private Id adopt(ConnectionId ours) throws IOException {
-    Id id = new Id(this, ours);
+  Id newId() throws IOException {
+    return adopt(ConnectionId.create(channel, PortSpace.RDMA_PS_TCP), false);
+  }
+
+  private Id adopt(ConnectionId ours, boolean isRequest) throws IOException {
+    Id id = new Id(this, ours, isRequest);
     ids.put(ours, id);
     return id;
   }
@@ -63,9 +70,8 @@ final class Events extends RdmaEventChannel {
   /** Returns null if no event comes in time. */
   RdmaCmEvent next(int timeout) throws IOException {
     reader = Thread.currentThread();
-    if (failed != null) {
-      Id id = failed;
-      failed = null;
+    Id id = failed.poll();
+    if (id != null) {
       return new RdmaCmEvent(RdmaCmEvent.EventType.RDMA_CM_EVENT_DISCONNECTED.ordinal(), null, id);
     }
     return Waits.despiteInterrupts(() -> take(timeout), null);
@@ -90,11 +96,11 @@ final class Events extends RdmaEventChannel {
         ours.close();
         return null;
       }
-      return adopt(ours).report(event, listener);
+      return adopt(ours, true).report(event, listener);
     }
     Id id = ids.get(ours);
-    if (id != null && isOfGroup && isFailure(event)) {
-      failed = id;
+    if (id != null && isFailure(event)) {
+      id.fail(event.toString());
     }
     return id == null ? null : id.report(event, null);
   }

@@ -2,6 +2,7 @@ package io.ferroverbs.disni;
 
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 
 /** What the provider refuses by itself. */
 final class Failures {
@@ -9,7 +10,22 @@ final class Failures {
   private static final int EINVAL = 22;
   private static final int EOPNOTSUPP = 95;
 
+  interface Call<T> {
+    T run() throws IOException;
+  }
+
   private Failures() {}
+
+  /** In DiSNI it is the driver that refuses a bad argument, so programs catch an IOException. */
+  static <T> T checked(String verb, Call<T> call) throws IOException {
+    try {
+      return call.run();
+    } catch (IllegalArgumentException refusal) {
+      throw new IOException(verb + ": " + refusal.getMessage(), refusal);
+    } catch (UncheckedIOException wrapped) {
+      throw wrapped.getCause();
+    }
+  }
 
   static IOException unsupported(String verb, String feature, String remedy) {
     return new VerbsException(

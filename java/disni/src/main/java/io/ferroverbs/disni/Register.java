@@ -7,21 +7,17 @@ import java.io.IOException;
 
 /** Registers memory, anew at each execution. */
 final class Register extends SVCRegMr {
-  interface Registration {
-    MemoryRegion run() throws IOException;
-  }
-
-  private final Registration registration;
+  private final Failures.Call<MemoryRegion> registration;
   private Region region;
   private boolean isFreed;
 
-  Register(Registration registration) {
+  Register(Failures.Call<MemoryRegion> registration) {
     this.registration = registration;
   }
 
   @Override
   public SVCRegMr execute() throws IOException {
-    region = new Region(registration.run());
+    region = new Region(Failures.checked("register memory", registration));
     return this;
   }
 

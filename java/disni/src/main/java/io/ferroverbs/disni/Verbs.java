@@ -17,13 +17,18 @@ import com.ibm.disni.verbs.SVCPostSend;
 import com.ibm.disni.verbs.SVCRegMr;
 import com.ibm.disni.verbs.SVCReqNotify;
 import com.ibm.net.rdma.jverbs.verbs.CompletionChannel;
+import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;
+import com.ibm.net.rdma.jverbs.verbs.VerbsContext;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.List;
 
 /** DiSNI's verbs. */
 public final class Verbs extends RdmaVerbs {
+  private static final int READ_ONLY =
+      MemoryRegion.IBV_ACCESS_REMOTE_READ | MemoryRegion.IBV_ACCESS_ON_DEMAND;
+
   /** Holds no state of its own. */
   public Verbs() {}
 
@@ -42,8 +47,10 @@ public final class Verbs extends RdmaVerbs {
       throws IOException {
     Notifications notifications = (Notifications) channel;
     CompletionChannel ours = channel == null ? null : notifications.channel;
-    return new Completions(
-        ((Context) context).device.createCompletionQueue(ours, entries, vector), notifications);
+    VerbsContext device = ((Context) context).device;
+    return Failures.checked(
+        "create completion queue",
+        () -> new Completions(device.createCompletionQueue(ours, entries, vector), notifications));
   }
 
   /** As in DiSNI, any queue of the channel ends the wait. */
@@ -65,8 +72,10 @@ public final class Verbs extends RdmaVerbs {
   @Override
   public SVCRegMr regMr(IbvPd pd, ByteBuffer buffer, int access) {
     ProtectionDomain domain = ((Domain) pd).domain;
+    // An endpoint asks for every right, even for a read-only view that it will only send from.
+    int rights = buffer.isReadOnly() ? access & READ_ONLY : access;
     return new Register(
-        () -> domain.registerMemoryRegion(buffer, access).executeOrThrow().getMemoryRegion());
+        () -> domain.registerMemoryRegion(buffer, rights).executeOrThrow().getMemoryRegion());
   }
 
   @Override

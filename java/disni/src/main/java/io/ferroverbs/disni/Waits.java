@@ -8,17 +8,13 @@ import java.io.InterruptedIOException;
  * status of an interrupted thread made each wait throw, they would spin.
  */
 final class Waits {
-  interface Wait<T> {
-    T await() throws IOException;
-  }
-
   private Waits() {}
 
   /** An interrupt ends the wait that it meets, as a timeout does, and its status stays set. */
-  static <T> T despiteInterrupts(Wait<T> wait, T timedOut) throws IOException {
+  static <T> T despiteInterrupts(Failures.Call<T> wait, T timedOut) throws IOException {
     boolean wasInterrupted = Thread.interrupted();
     try {
-      return wait.await();
+      return wait.run();
     } catch (InterruptedIOException interrupt) {
       return timedOut;
     } finally {
