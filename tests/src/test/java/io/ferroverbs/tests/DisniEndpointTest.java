@@ -174,7 +174,7 @@ class DisniEndpointTest {
   void anAddressThatTheDeviceDoesNotServeThrowsItsCause() throws Exception {
     try (Group group = new Group(Device.shm0())) {
       // shm0 sends nothing to look for it.
-      SocketAddress remote = new InetSocketAddress("192.0.2.1", 1);
+      SocketAddress remote = new InetSocketAddress("203.0.113.1", 1);
       RdmaEndpoint client = group.client();
       assertFails(NO_DEVICE, "FERROVERBS_DEVICE=tcp0", () -> client.connect(remote, PATIENCE));
     }

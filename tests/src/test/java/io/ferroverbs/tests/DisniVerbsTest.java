@@ -202,6 +202,31 @@ class DisniVerbsTest {
   }
 
   @Test
+  void ipv6ASourceAddressAndSignallingEveryRequestWork() throws Exception {
+    Device device = Device.of("shm0", "::1");
+    try (Ends ends = new Ends(device)) {
+      RdmaCmId id = DisniEnd.on(device, DisniEnd::newId);
+      id.resolveAddr(device.port(7), ends.listener.getSource(), PATIENCE);
+      expect(id, RdmaCmEvent.EventType.RDMA_CM_EVENT_ADDR_RESOLVED);
+      id.resolveRoute(PATIENCE);
+      expect(id, RdmaCmEvent.EventType.RDMA_CM_EVENT_ROUTE_RESOLVED);
+      IbvQPInitAttr attribute = DisniEnd.attribute(ends.client.queue);
+      attribute.setSq_sig_all((byte) 1);
+      IbvQP queuePair = id.createQP(ends.client.domain, attribute);
+      id.connect(new RdmaConnParam());
+      RdmaCmId asking = expect(ends.listener, RDMA_CM_EVENT_CONNECT_REQUEST).getConnIdPriv();
+      assertEquals(device.port(7), asking.getDestination());
+      asking.createQP(ends.server.domain, DisniEnd.attribute(ends.server.queue));
+      asking.accept(new RdmaConnParam());
+      expect(id, RDMA_CM_EVENT_ESTABLISHED);
+      queuePair.postSend(List.of(new IbvSendWR()), null).execute();
+      assertCompleted(1, ends.client.next());
+      asking.destroyEp();
+      id.destroyEp();
+    }
+  }
+
+  @Test
   void aSendWaitsForALateReceiveThoughNoRetryCountIsSet() throws Exception {
     try (Ends ends = new Ends(Device.shm0())) {
       ends.client.queuePair.postSend(List.of(request(IBV_WR_SEND)), null).execute();

@@ -59,7 +59,7 @@ final class Id extends RdmaCmId {
       setQp(pair);
       return pair;
     } catch (VerbsException failure) {
-      // So an adapter tells of a client that has given up. The accept may wait on another thread.
+      // On an adapter, this is a client that has given up. The accept may wait on another thread.
       if (failure.getKind() == VerbsException.Kind.WRONG_STATE && isRequest && qpObj == null) {
         fail(failure.getMessage());
       }
