@@ -13,10 +13,7 @@ public final class RawMemory {
 
   /** Returns the address of index 0 of a direct buffer. It holds while the buffer is reachable. */
   public static long addressOf(ByteBuffer buffer) {
-    if (!Checks.given("the buffer", buffer).isDirect()) {
-      throw new IllegalArgumentException(
-          "the buffer is on the heap, where it can move. Use ByteBuffer.allocateDirect");
-    }
+    Checks.direct(buffer);
     Library.requireUnchecked();
     return Buffers.addressOf(buffer);
   }

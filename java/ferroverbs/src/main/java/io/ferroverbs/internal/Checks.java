@@ -1,6 +1,7 @@
 package io.ferroverbs.internal;
 
 import com.ibm.net.rdma.jverbs.verbs.VerbsException;
+import java.nio.ByteBuffer;
 
 /** Argument checks, and the failures that Java finds by itself. */
 public final class Checks {
@@ -11,6 +12,13 @@ public final class Checks {
       throw new IllegalArgumentException(what + " is null");
     }
     return value;
+  }
+
+  public static void direct(ByteBuffer buffer) {
+    if (!given("the buffer", buffer).isDirect()) {
+      throw new IllegalArgumentException(
+          "the buffer is on the heap, where it can move. Use ByteBuffer.allocateDirect");
+    }
   }
 
   public static int notNegative(String what, int value) {

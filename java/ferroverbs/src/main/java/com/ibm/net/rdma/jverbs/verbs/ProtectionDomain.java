@@ -44,10 +44,7 @@ public final class ProtectionDomain implements AutoCloseable {
    */
   public RegisterMemoryRegionMethod registerMemoryRegion(ByteBuffer buffer, int access)
       throws IOException {
-    if (!Checks.given("the buffer", buffer).isDirect()) {
-      throw new IllegalArgumentException(
-          "the buffer is on the heap, where it can move. Use ByteBuffer.allocateDirect");
-    }
+    Checks.direct(buffer);
     if (buffer.isReadOnly() && (access & WRITABLE) != 0) {
       throw new IllegalArgumentException("the buffer is read-only, but the access allows writing");
     }
