@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::fence;
 
 use zerocopy::FromBytes;
 
@@ -119,11 +120,6 @@ impl ShmLink {
         let _ = self.outgoing.send(&DOORBELL, None);
     }
 
-    /// The remote operations that may bypass the peer.
-    fn peer_access(&self) -> Access {
-        Access::from_bits_retain(self.peer.access.load(Relaxed))
-    }
-
     fn exchange(&mut self, queues: &mut WorkQueues) -> Result<bool, LinkError> {
         // Read first: whatever the peer did before it ended is then visible below.
         let ended = self.peer.ended.load(Acquire);
@@ -134,8 +130,7 @@ impl ShmLink {
         // Unsignalled requests are retired only in a poll that has no message to deliver.
         if queues.sends.awaits_peer() || (!moved && self.requester.can_settle(queues)) {
             moved |= self.requester.settle(queues, false)?;
-            moved |= !queues.sends.is_all_issued()
-                && self.requester.issue(queues, self.peer_access())?;
+            moved |= !queues.sends.is_all_issued() && self.requester.issue(queues, &self.peer)?;
         }
         if moved {
             let news = if self.has_new_frames() { FRAMES } else { ACKNOWLEDGEMENTS };
@@ -239,6 +234,8 @@ impl ShmLink {
     fn refuse(&self, why: u32) {
         let _ = self.own.ended.compare_exchange(OPEN, why, Release, Relaxed);
         self.own.access.store(0, Relaxed);
+        // A direct read that sees what the program writes next must see this too.
+        fence(Release);
         self.ring(FRAMES);
     }
 
@@ -257,7 +254,7 @@ impl Link for ShmLink {
     }
 
     fn issue_directly(&mut self, request: &SimpleRequest<'_>) -> Option<Issued> {
-        let (direct, consumed) = (self.peer_access(), self.responder.consumed());
+        let (direct, consumed) = (self.peer.direct_access(), self.responder.consumed());
         self.is_open().then(|| self.requester.issue_directly(request, direct, consumed))?
     }
 
@@ -269,7 +266,7 @@ impl Link for ShmLink {
         }
         let outcome = match queues.sends.is_all_issued() {
             true => Ok(false),
-            false => self.requester.issue(queues, self.peer_access()),
+            false => self.requester.issue(queues, &self.peer),
         };
         if self.has_new_frames() {
             self.ring(FRAMES);

@@ -1,11 +1,14 @@
 //! Issues this side's requests, and completes them as the peer finishes them.
 
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
+
 use zerocopy::IntoBytes;
 
 use super::direct::{PeerRegion, PeerRegions};
 use super::link::LinkError;
 use super::ring::{Consumer, Corrupt, FRAGMENT, Header, Producer};
-use super::segment::{Lane, SLOT_PAYLOAD, SLOTS};
+use super::segment::{Lane, SLOT_PAYLOAD, SLOTS, SideState};
 use crate::os::Span;
 use crate::provider::software::engine::{
     Issued, Keys, Request, SimpleRequest, Violation, WorkQueues,
@@ -167,18 +170,18 @@ impl Requester {
         self.requests.end_burst();
     }
 
-    /// Issues what it can, up to one ring's worth. `direct` is what may bypass the peer.
+    /// Issues what it can, up to one ring's worth.
     #[inline(never)]
     pub(super) fn issue(
         &mut self,
         queues: &mut WorkQueues,
-        direct: Access,
+        peer: &SideState,
     ) -> Result<bool, LinkError> {
         let mut moved = false;
         for _ in 0..SLOTS {
             let (alone, rnr_retry) = (queues.sends.in_flight() == 0, queues.negotiated.rnr_retry);
             let Some(request) = queues.sends.next() else { break };
-            match self.step(request, &mut queues.keys, direct, alone, rnr_retry) {
+            match self.step(request, &mut queues.keys, peer, alone, rnr_retry) {
                 Ok(Progress::Blocked) => break,
                 Ok(Progress::Partial) => {}
                 Ok(Progress::Issued) => queues.sends.mark_issued(),
@@ -196,7 +199,7 @@ impl Requester {
         &mut self,
         request: &mut Request,
         keys: &mut Keys,
-        direct: Access,
+        peer: &SideState,
         alone: bool,
         rnr_retry: u8,
     ) -> Result<Progress, LinkError> {
@@ -208,13 +211,18 @@ impl Requester {
             request.check(keys).map_err(|_| UNUSABLE_MEMORY)?;
         }
         if starting
-            && direct.intersects(needed)
+            && peer.direct_access().intersects(needed)
             && let Some((region, target)) = self.regions.find(request.remote, request.len, needed)
         {
             if !alone && request.len > WORTH_WAITING {
                 return Ok(Progress::Blocked);
             }
             if alone && copy_directly(request, keys, region, target)? {
+                // A peer that has ended the connection may have reused the memory during the copy.
+                fence(Acquire);
+                if opcode == Opcode::Read && !peer.direct_access().contains(needed) {
+                    return Err(LinkError::Own(Status::RetriesExceeded));
+                }
                 if !request.opcode.has_immediate() {
                     return Ok(Progress::Done);
                 }

@@ -10,10 +10,11 @@ use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::doorbell::Doorbell;
 use crate::os::{Mapping, Source, Span, check_sealed, sealed_file};
+use crate::types::Access;
 
 pub(super) const SLOTS: usize = 256;
 /// The payload that fits in a slot, and so arrives in the same cache line as its header.
@@ -46,6 +47,13 @@ pub(super) struct SideState {
     pub(super) heartbeat: AtomicU32,
     /// The remote operations that its queue pair serves.
     pub(super) access: AtomicU32,
+}
+
+impl SideState {
+    /// The remote operations that may bypass this side.
+    pub(super) fn direct_access(&self) -> Access {
+        Access::from_bits_retain(self.access.load(Ordering::Relaxed))
+    }
 }
 
 #[repr(C, align(64))]
