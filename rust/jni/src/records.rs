@@ -66,8 +66,8 @@ records! {
     Notice { kind, resource, port }
     /// A worker's options. The timeout is in nanoseconds.
     Tuning {
-        max_peers, message_budget, chunk_size, staging_size, hole_limit, timeout, max_queued_requests,
-        max_queued_bytes, has_admission
+        max_peers, message_budget, chunk_size, staging_size, packet_size, hole_limit, timeout,
+        max_queued_requests, max_queued_bytes, has_admission
     }
     /// A stream's options. The times are in nanoseconds.
     Streaming { timeout, linger, buffer_size, backlog }

@@ -42,6 +42,7 @@ impl NativeWorkersNativeInterface for NativeWorkersAPI {
         it.chunk_size = optional("the chunk size", tuning.chunk_size)?.unwrap_or(it.chunk_size);
         it.staging_size =
             optional("the staging size", tuning.staging_size)?.unwrap_or(it.staging_size);
+        it.packet_size = optional("the packet size", tuning.packet_size)?;
         it.hole_limit = optional("the hole limit", tuning.hole_limit)?;
         it.timeout =
             optional("the timeout", tuning.timeout)?.map_or(it.timeout, Duration::from_nanos);

@@ -37,6 +37,9 @@ pub struct WorkerOptions {
     pub chunk_size: usize,
     /// The size of a staging buffer, which is the most that one sieve spans. The default is 128 KiB.
     pub staging_size: usize,
+    /// The payload of a packet, from 1 to 16 KiB. Each peer takes 64 packets of registered memory.
+    /// `None` is 16 KiB on the embedded devices and 4 KiB on an adapter.
+    pub packet_size: Option<usize>,
     /// About the longest hole that a get sieves across. `None` is a value that suits the device.
     pub hole_limit: Option<usize>,
     /// How long connecting and closing may take. The default is 10 s.
@@ -91,6 +94,7 @@ impl Default for WorkerOptions {
             message_budget: 1 << 20,
             chunk_size: 1 << 20,
             staging_size: 128 << 10,
+            packet_size: None,
             hole_limit: None,
             timeout: Duration::from_secs(10),
             secret: None,
@@ -162,6 +166,8 @@ impl Limits {
         // the send queue. With one element more, that queue would be twice the size on `mlx5`.
         let is_embedded = device.supports(Capabilities::EMBEDDED);
         let (payload, most_elements) = if is_embedded { (16 << 10, 16) } else { (4 << 10, 12) };
+        let payload =
+            within("the packet size", options.packet_size.unwrap_or(payload), 1 << 10, 16 << 10)?;
         let sink_access = match device.supports(Capabilities::READS_INTO_PRIVATE_MEMORY) {
             true => Access::LOCAL_WRITE,
             false => Access::LOCAL_WRITE | Access::REMOTE_WRITE,
@@ -185,7 +191,7 @@ impl Limits {
             max_peers: within("the maximum of peers", max_peers, 1, most_peers)? as usize,
             bounds: Bounds {
                 budget: budget as u32,
-                packet_size: payload + 64,
+                packet_size: payload as u16 + 64,
                 fetched: 16 << 20,
                 queued,
             },

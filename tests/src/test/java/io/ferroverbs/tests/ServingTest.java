@@ -24,6 +24,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.ibm.net.rdma.jverbs.verbs.MemoryRegion;
+import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.transfer.Counters;
 import io.ferroverbs.transfer.Peer;
 import io.ferroverbs.transfer.PeerEvent;
@@ -33,6 +34,7 @@ import io.ferroverbs.transfer.Request;
 import io.ferroverbs.transfer.SendMode;
 import io.ferroverbs.transfer.Share;
 import io.ferroverbs.transfer.Worker;
+import io.ferroverbs.transfer.WorkerOptions;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.net.InetSocketAddress;
@@ -40,7 +42,11 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Random;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 
 class ServingTest {
   private static final int BOTH = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
@@ -90,6 +96,59 @@ class ServingTest {
       assertEvents(pair.toClient, Kind.CONNECTED, Kind.LOST);
       assertEquals(1, pair.server.getCounters().getLostPeers());
     }
+  }
+
+  /** There the reader copies by itself, and so may be half-way when the owner gives up on it. */
+  @Test
+  @Tag("host")
+  void aReadOnShm0NeverGivesWhatItsOwnerWroteAfterAnAbort() throws Exception {
+    int length = 256 << 20;
+    try (Worker server =
+            Worker.open(new WorkerOptions().setDevice("shm0").setProgressThread(true));
+        Worker client = Worker.open(new WorkerOptions().setDevice("shm0").setChunkSize(length));
+        MemoryRegion theirs = server.allocate(length);
+        MemoryRegion own = client.allocatePrivate(length)) {
+      Peer peer = client.connect(server.listen(Device.shm0().port(0)));
+      Peer reader = server.accept();
+      Request get = client.newRequest().setRemote(RemoteRegion.of(theirs));
+      get.setMemory(own, 0, 1).get(peer).await();
+      // The client maps the region once it has slept, and so has read its socket.
+      assertNull(client.receive(1, Workers.BRIEFLY));
+      theirs.getBuffer().put(0, (byte) 1);
+      Future<?> read = inBackground(() -> get.setMemory(own).get(peer).await());
+      while (own.getBuffer(0, 1).get() == 0) {
+        Thread.yield();
+      }
+      reader.abort();
+      theirs.getBuffer().put(length - 1, (byte) 2);
+      try {
+        read.get();
+        assertEquals(0, own.getBuffer().get(length - 1));
+      } catch (ExecutionException failed) {
+        assertEquals(VerbsException.Kind.CONNECTION, get.getFailure().getKind());
+      }
+    }
+  }
+
+  @OnEveryDevice
+  void smallPacketsTakeLessMemoryAndCarryEveryLength(Device device) throws Exception {
+    try (Worker server = Worker.open(Workers.options(device).setProgressThread(true));
+        Worker client =
+            Worker.open(Workers.options(device).setPacketSize(1024).setProgressThread(true))) {
+      Peer peer = client.connect(server.listen(device.port(0)));
+      Peer caller = server.accept();
+      assertEquals(64 * (1024 + 64), peer.getCounters().getRegisteredBytes());
+      for (int length : new int[] {0, 1024, 1100, 64 << 10, LONG}) {
+        byte[] bytes = new byte[length];
+        new Random(length).nextBytes(bytes);
+        client.newRequest().setMemory(bytes).send(peer, 1);
+        server.newRequest().setMemory(server.receive(1).getBytes()).send(caller, 2);
+        assertArrayEquals(bytes, peer.receive(2).getBytes());
+      }
+    }
+    WorkerOptions tiny = Workers.options(device).setPacketSize(1000);
+    Exception refusal = assertThrows(Exception.class, () -> Worker.open(tiny));
+    assertTrue(refusal.getMessage().contains("the packet size is 1000"), refusal::getMessage);
   }
 
   @OnEveryDevice

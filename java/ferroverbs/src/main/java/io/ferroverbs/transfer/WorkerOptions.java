@@ -67,6 +67,14 @@ public final class WorkerOptions {
     return set(Abi.TUNING_STAGING_SIZE, "the staging size", bytes);
   }
 
+  /**
+   * Sets the payload of a packet, from 1 to 16 KiB. Each peer takes 64 packets of registered
+   * memory. The default is 16 KiB on the embedded devices and 4 KiB on an adapter.
+   */
+  public WorkerOptions setPacketSize(int bytes) {
+    return set(Abi.TUNING_PACKET_SIZE, "the packet size", bytes);
+  }
+
   /** Sets about the longest hole that a get sieves across. The default suits the device. */
   public WorkerOptions setHoleLimit(int bytes) {
     return set(Abi.TUNING_HOLE_LIMIT, "the hole limit", bytes);
