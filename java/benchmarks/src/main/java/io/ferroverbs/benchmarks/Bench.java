@@ -78,6 +78,9 @@ public final class Bench {
     parts.put("netty-grpc", netty::grpc);
     parts.put("netty-direct-grpc", netty::directGrpc);
     parts.put("netty-idle", netty::idle);
+    Spark spark = new Spark(track, report);
+    parts.put("spark-fetch", spark::fetch);
+    parts.put("spark-job", spark::job);
     parts.put("growth-sizes", growth::sizes);
     parts.put("growth-connections", growth::connections);
     parts.put("growth-idle", growth::idle);

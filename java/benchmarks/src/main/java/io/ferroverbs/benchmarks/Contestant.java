@@ -81,6 +81,20 @@ record Contestant(List<String> server, List<String> client, int pairs) {
     return sides(start, size, threads);
   }
 
+  /** A job on two executors of Spark 4, with the plugin on this device or else without it. */
+  static Contestant spark(String device, String job) {
+    List<String> plugin =
+        words(
+            List.of("--conf", "spark.plugins=io.ferroverbs.spark.FerroverbsPlugin"),
+            List.of("--conf", "spark.ferroverbs.device=" + device),
+            List.of("--conf", "spark.ferroverbs.strict=true"));
+    return alone(
+            List.of("tools/local-spark", 4, "--class", "io.ferroverbs.benchmarks.spark." + job),
+            device.isEmpty() ? List.of() : plugin,
+            TOOLS + "/spark-jobs.jar")
+        .crowded(1);
+  }
+
   private static List<String> ucxSettings(String device) {
     return words(
         device.equals("shm0") ? "UCX_TLS=sm" : List.of("UCX_TLS=tcp", "UCX_NET_DEVICES=lo"),
