@@ -17,12 +17,9 @@ import java.security.SecureRandom;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Optional;
-import java.util.function.Function;
-import org.apache.spark.network.buffer.ManagedBuffer;
-import org.apache.spark.storage.BlockId;
 
 /**
- * Serves an executor's shuffle blocks. Its loop takes requests, and never touches a disk. Packers
+ * Serves an executor's shuffle blocks. Its loop takes requests, and never reads a file. Packers
  * read the blocks into slots, and send each as a message, which its receiver reads in place.
  */
 final class BlockServer extends EventLoop {
@@ -32,7 +29,7 @@ final class BlockServer extends EventLoop {
   private static final int LONGEST_CAUSE = 2000;
 
   private final Terms terms;
-  private final Function<BlockId, ManagedBuffer> blocks;
+  private final MapOutputs outputs;
   private final Metrics metrics;
   private final long token = new SecureRandom().nextLong();
   private final byte[] inbox = new byte[Wire.LONGEST_REQUEST];
@@ -40,11 +37,10 @@ final class BlockServer extends EventLoop {
   private Turns turns;
   private Contact contact;
 
-  BlockServer(Terms terms, Function<BlockId, ManagedBuffer> blocks, Metrics metrics)
-      throws IOException {
+  BlockServer(Terms terms, MapOutputs.Locator locator, Metrics metrics) throws IOException {
     super("server", Worker.open(terms.options().setAdmission(BlockServer::admit)));
     this.terms = terms;
-    this.blocks = blocks;
+    outputs = new MapOutputs(locator);
     this.metrics = metrics;
   }
 
@@ -132,6 +128,7 @@ final class BlockServer extends EventLoop {
 
   @Override
   void sweep(long now) {
+    outputs.clear();
     for (Peer client : turns.sweep(terms, now)) {
       drop(client, "it has taken no chunk for " + terms.patience().toMillis() + " ms");
     }
@@ -140,6 +137,7 @@ final class BlockServer extends EventLoop {
   @Override
   void finish(Throwable cause) {
     turns.close();
+    outputs.close();
   }
 
   private void pack() {
@@ -182,10 +180,10 @@ final class BlockServer extends EventLoop {
         throw turn.refusal();
       }
       ByteBuffer chunk = turn.slot().bytes.clear();
-      turn.reply().fill(chunk, blocks, metrics);
+      turn.reply().fill(chunk, outputs, metrics);
       send.setMemory(turn.slot().region, 0, chunk.position());
       return true;
-    } catch (Exception failure) {
+    } catch (IOException | RuntimeException failure) {
       LOG.warn("ferroverbs cannot serve blocks to {}", turn.peer().getAddress(), failure);
       String cause = failure.toString();
       send.setMemory(cause.substring(0, Math.min(cause.length(), LONGEST_CAUSE)).getBytes(UTF_8));

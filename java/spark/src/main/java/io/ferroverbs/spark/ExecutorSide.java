@@ -65,7 +65,7 @@ final class ExecutorSide implements ExecutorPlugin {
       route = (executor, fetch) -> fetch.fail(failure);
     }
     BlockManager blocks = spark.blockManager();
-    Hook.install(blocks, new ShuffleClient(route, fallback, settings, transport, metrics));
+    Internals.install(blocks, new ShuffleClient(route, fallback, settings, transport, metrics));
   }
 
   private void start(SparkEnv spark, Settings settings, TransportConf transport, Metrics metrics)
@@ -77,7 +77,7 @@ final class ExecutorSide implements ExecutorPlugin {
             secret == null ? null : secret.getBytes(UTF_8),
             Duration.ofMillis(transport.connectionTimeoutMs()));
     BlockManager blocks = spark.blockManager();
-    server = new BlockServer(terms, blocks::getLocalBlockData, metrics);
+    server = new BlockServer(terms, id -> Internals.locate(blocks, id), metrics);
     server.listen(addressOf(settings, blocks.blockManagerId().host()), transport.portMaxRetries());
     // Fetched blocks take the memory that they would without us, under the same limits.
     boolean isDirect = transport.preferDirectBufsForSharedByteBufAllocators();

@@ -28,7 +28,7 @@ final class Obstacles {
       return Optional.of("it is made for Spark 3.5 and 4, and this is " + sparkVersion);
     }
     try {
-      Hook.check();
+      Internals.check();
       return Optional.empty();
     } catch (ReflectiveOperationException | LinkageError | RuntimeException difference) {
       return Optional.of("the internals of Spark " + sparkVersion + " differ: " + difference);

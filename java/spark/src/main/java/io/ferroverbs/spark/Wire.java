@@ -2,9 +2,6 @@ package io.ferroverbs.spark;
 
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import org.apache.spark.storage.BlockId;
-import org.apache.spark.storage.ShuffleBlockBatchId;
-import org.apache.spark.storage.ShuffleBlockId;
 
 /**
  * What a fetcher and a server say to each other. Numbers are big-endian.
@@ -32,8 +29,8 @@ final class Wire {
 
   static final int LONGEST_REQUEST = Long.BYTES + MOST_BLOCKS * BLOCK_NAME;
 
-  /** In place of the end of a batch. */
-  private static final int SINGLE = -1;
+  /** What an output has for the reducers from {@code start} to before {@code end}. */
+  record Block(MapOutput.Id output, int start, int end) {}
 
   private Wire() {}
 
@@ -51,19 +48,14 @@ final class Wire {
         throw new IOException(block + " is not a shuffle block");
       }
       request.putInt(Integer.parseInt(parts[1])).putLong(Long.parseLong(parts[2]));
-      request.putInt(Integer.parseInt(parts[3]));
-      request.putInt(parts.length == 4 ? SINGLE : Integer.parseInt(parts[4]));
+      int start = Integer.parseInt(parts[3]);
+      request.putInt(start).putInt(parts.length == 4 ? start + 1 : Integer.parseInt(parts[4]));
     }
     return request.flip();
   }
 
-  static BlockId nextBlock(ByteBuffer request) {
-    int shuffle = request.getInt();
-    long map = request.getLong();
-    int start = request.getInt();
-    int end = request.getInt();
-    return end == SINGLE
-        ? new ShuffleBlockId(shuffle, map, start)
-        : new ShuffleBlockBatchId(shuffle, map, start, end);
+  static Block nextBlock(ByteBuffer request) {
+    MapOutput.Id output = new MapOutput.Id(request.getInt(), request.getLong());
+    return new Block(output, request.getInt(), request.getInt());
   }
 }

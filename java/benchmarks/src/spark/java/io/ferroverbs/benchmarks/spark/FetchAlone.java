@@ -24,8 +24,8 @@ import org.apache.spark.util.CollectionAccumulator;
  * reader does, in requests of up to 9.6 MiB with five in flight, and decodes nothing.
  */
 public final class FetchAlone {
-  private static final int MAPS = 8;
-  private static final int MAP_BYTES = 64 << 20;
+  private static final int MAPS = 64;
+  private static final int MAP_BYTES = 8 << 20;
   private static final int REQUEST_BYTES = (48 << 20) / 5;
   private static final int IN_FLIGHT = 5;
   private static final Duration WARM_UP = Duration.ofSeconds(8);

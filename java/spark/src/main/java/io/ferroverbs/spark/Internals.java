@@ -1,23 +1,26 @@
 package io.ferroverbs.spark;
 
+import java.io.IOException;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.util.List;
 import org.apache.spark.network.shuffle.BlockStoreClient;
-import org.apache.spark.storage.BlockId;
+import org.apache.spark.shuffle.IndexShuffleBlockResolver;
 import org.apache.spark.storage.BlockManager;
+import scala.Option;
 
-/**
- * Puts our client in the place of Spark's. No supported interface moves blocks, so this sets a
- * private field, which every shuffle reader asks the block manager for.
- */
-final class Hook {
-  private Hook() {}
+/** What the plugin needs of Spark that no supported interface gives. */
+final class Internals {
+  private Internals() {}
 
   /** Throws if this Spark is not built as we expect. */
   static void check() throws ReflectiveOperationException {
     field();
-    BlockManager.class.getMethod("getLocalBlockData", BlockId.class);
+    BlockManager.class.getMethod("migratableResolver");
+    for (String method : List.of("getIndexFile", "getDataFile")) {
+      IndexShuffleBlockResolver.class.getMethod(method, int.class, long.class, Option.class);
+    }
     requireOverridden(BlockStoreClient.class);
   }
 
@@ -30,6 +33,18 @@ final class Hook {
     }
   }
 
+  /** Another shuffle manager's files may have the same names, and another format. */
+  static MapOutput.Paths locate(BlockManager blocks, MapOutput.Id id) throws IOException {
+    if (!(blocks.migratableResolver() instanceof IndexShuffleBlockResolver files)
+        || files.getClass() != IndexShuffleBlockResolver.class) {
+      throw new IOException("the shuffle manager does not keep blocks as Spark's own does");
+    }
+    return new MapOutput.Paths(
+        files.getIndexFile(id.shuffle(), id.map(), Option.empty()).toPath(),
+        files.getDataFile(id.shuffle(), id.map(), Option.empty()).toPath());
+  }
+
+  /** Sets the private field that every shuffle reader gets its client from. */
   static void install(BlockManager blocks, BlockStoreClient client)
       throws ReflectiveOperationException {
     field().set(blocks, client);
