@@ -1,5 +1,6 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.ibm.net.rdma.jverbs.verbs.ProtectionDomain;

@@ -8,6 +8,7 @@ import io.ferroverbs.transfer.Request;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufAllocator;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
@@ -63,8 +64,11 @@ final class Connection {
   private void sendRequests() throws IOException {
     while (isMade && !unsent.isEmpty() && open.size() < Wire.MOST_REQUESTS) {
       Fetch fetch = unsent.poll();
-      open.put(++latestTag, fetch);
-      peer.getWorker().newRequest().setMemory(fetch.request(contact.token())).send(peer, latestTag);
+      ByteBuffer request = fetch.request(contact.token());
+      if (request != null) {
+        open.put(++latestTag, fetch);
+        peer.getWorker().newRequest().setMemory(request).send(peer, latestTag);
+      }
     }
   }
 

@@ -1,5 +1,7 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.List;
@@ -35,9 +37,14 @@ final class Directory {
     context.ask(new String[] {Registry.JOIN, context.executorID()});
   }
 
-  /** The driver logs the first cause of each kind of trouble. */
-  void warn(String trouble, Throwable cause) throws IOException {
-    context.send(new String[] {Registry.WARN, context.executorID(), trouble, cause.toString()});
+  /** Logs it here, and has the driver log the first cause of each kind of trouble. */
+  void warn(String trouble, Throwable cause) {
+    LOG.warn("This executor {}", trouble, cause);
+    try {
+      context.send(new String[] {Registry.WARN, context.executorID(), trouble, cause.toString()});
+    } catch (IOException | RuntimeException failure) {
+      LOG.debug("the driver was not told", failure);
+    }
   }
 
   Contact find(String executor) throws Exception {

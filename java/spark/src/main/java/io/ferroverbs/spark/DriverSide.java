@@ -1,5 +1,7 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+
 import java.util.Map;
 import java.util.Optional;
 import org.apache.spark.SparkContext;
@@ -7,15 +9,11 @@ import org.apache.spark.api.plugin.DriverPlugin;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** Decides whether the plugin is on, and tells executors of each other. It opens no device. */
 final class DriverSide implements DriverPlugin {
   /** What the executors are given if they are to start. */
   static final Map<String, String> ON = Map.of("on", "true");
-
-  private static final Logger LOG = LoggerFactory.getLogger(FerroverbsPlugin.class);
 
   private final Registry registry = new Registry(LOG::warn);
 

@@ -1,14 +1,13 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+
 import io.ferroverbs.transfer.Worker;
 import java.io.IOException;
 import java.time.Duration;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** A worker, and the thread that drives it. However that ends, the worker is closed. */
 abstract class EventLoop implements AutoCloseable {
-  static final Logger LOG = LoggerFactory.getLogger(FerroverbsPlugin.class);
 
   private static final Duration TICK = Duration.ofSeconds(1);
   private static final Duration LAST_WORDS = Duration.ofSeconds(2);

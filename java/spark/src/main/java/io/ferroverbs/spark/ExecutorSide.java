@@ -1,5 +1,6 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.toMap;
 
@@ -19,13 +20,10 @@ import org.apache.spark.network.util.MapConfigProvider;
 import org.apache.spark.network.util.NettyUtils;
 import org.apache.spark.network.util.TransportConf;
 import org.apache.spark.storage.BlockManager;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 import scala.Tuple2;
 
 /** Starts an executor's server and fetcher, and hands Spark the client that uses the second. */
 final class ExecutorSide implements ExecutorPlugin {
-  private static final Logger LOG = LoggerFactory.getLogger(FerroverbsPlugin.class);
 
   private BlockServer server;
   private BlockFetcher fetcher;
@@ -48,7 +46,8 @@ final class ExecutorSide implements ExecutorPlugin {
     TransportConf transport = transportOf(context.conf());
     Metrics metrics = new Metrics(context.metricRegistry());
     Directory directory = new Directory(context);
-    Fallback fallback = new Fallback(spark.blockManager().blockStoreClient(), metrics, directory);
+    Fallback fallback =
+        new Fallback(spark.blockManager().blockStoreClient(), metrics, directory::warn);
     ShuffleClient.Route route;
     try {
       start(spark, settings, transport, metrics);
@@ -56,7 +55,6 @@ final class ExecutorSide implements ExecutorPlugin {
       route = (executor, fetch) -> fetcher.submit(directory.find(executor), fetch);
     } catch (IOException | RuntimeException | LinkageError failure) {
       shutdown();
-      LOG.warn("ferroverbs stays off in this executor", failure);
       directory.warn("could not start ferroverbs", failure);
       if (settings.isStrict()) {
         throw failure;

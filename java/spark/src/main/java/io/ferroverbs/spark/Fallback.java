@@ -1,28 +1,27 @@
 package io.ferroverbs.spark;
 
-import java.io.IOException;
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiConsumer;
 import org.apache.spark.network.buffer.ManagedBuffer;
 import org.apache.spark.network.shuffle.BlockFetchingListener;
 import org.apache.spark.network.shuffle.BlockStoreClient;
 import org.apache.spark.network.shuffle.DownloadFileManager;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Gives Spark's own client the blocks that we could not fetch. Only one that it then gets counts as
  * a fallback: if the executor is lost, Spark's failure says so in its usual way.
  */
 final class Fallback {
-  private static final Logger LOG = LoggerFactory.getLogger(FerroverbsPlugin.class);
   private static final String TROUBLE = "has fetched blocks by Spark's own client, not by RDMA";
 
   final BlockStoreClient sparks;
 
   private final Metrics metrics;
-  private final Directory directory;
+  private final BiConsumer<String, Throwable> warn;
   private final AtomicBoolean isLogged = new AtomicBoolean();
 
   /**
@@ -32,10 +31,10 @@ final class Fallback {
   private final Executor threads =
       Executors.newCachedThreadPool(work -> Daemons.create("fallback", work));
 
-  Fallback(BlockStoreClient sparks, Metrics metrics, Directory directory) {
+  Fallback(BlockStoreClient sparks, Metrics metrics, BiConsumer<String, Throwable> warn) {
     this.sparks = sparks;
     this.metrics = metrics;
-    this.directory = directory;
+    this.warn = warn;
   }
 
   void fetch(
@@ -53,7 +52,9 @@ final class Fallback {
           public void onBlockFetchSuccess(String name, ManagedBuffer block) {
             metrics.fallbackBlocks.inc();
             metrics.fallbackBytes.inc(block.size());
-            logOnce(cause);
+            if (!isLogged.getAndSet(true)) {
+              warn.accept(TROUBLE, cause);
+            }
             listener.onBlockFetchSuccess(name, block);
           }
 
@@ -63,16 +64,5 @@ final class Fallback {
           }
         };
     threads.execute(() -> sparks.fetchBlocks(host, port, executor, blocks, counting, files));
-  }
-
-  private void logOnce(Throwable cause) {
-    if (!isLogged.getAndSet(true)) {
-      LOG.warn("This executor {}. Further ones are only counted", TROUBLE, cause);
-      try {
-        directory.warn(TROUBLE, cause);
-      } catch (IOException | RuntimeException failure) {
-        LOG.debug("the driver was not told of the fallback", failure);
-      }
-    }
   }
 }

@@ -41,8 +41,14 @@ final class Fetch {
     this.metrics = metrics;
   }
 
-  ByteBuffer request(long token) throws IOException {
-    return Wire.request(token, blocks);
+  /** Fails it, and returns null, if no request can name its blocks. */
+  ByteBuffer request(long token) {
+    try {
+      return Wire.request(token, blocks);
+    } catch (IllegalArgumentException foreign) {
+      fail(foreign);
+      return null;
+    }
   }
 
   boolean isOver() {

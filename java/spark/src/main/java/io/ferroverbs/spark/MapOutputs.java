@@ -1,5 +1,7 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
@@ -51,7 +53,7 @@ final class MapOutputs {
       try {
         output.close();
       } catch (IOException failure) {
-        EventLoop.LOG.debug("a shuffle file did not close", failure);
+        LOG.debug("a shuffle file did not close", failure);
       }
     }
   }

@@ -16,13 +16,18 @@ final class Obstacles {
 
   private Obstacles() {}
 
+  /** Spark allows spaces around these, though its getter for programs does not. */
+  private static boolean isSet(SparkConf conf, String key) {
+    return Boolean.parseBoolean(conf.get(key, "").strip());
+  }
+
   static Optional<String> find(SparkConf conf, String sparkVersion) {
     for (String key : WIRE_ENCRYPTION) {
-      if (conf.getBoolean(key, false)) {
+      if (isSet(conf, key)) {
         return Optional.of(key + " is set, and RDMA would carry the blocks unencrypted");
       }
     }
-    if (conf.getBoolean(SHUFFLE_SERVICE, false)) {
+    if (isSet(conf, SHUFFLE_SERVICE)) {
       return Optional.of(SHUFFLE_SERVICE + " is set, so blocks do not come from executors");
     } else if (!sparkVersion.matches("(3\\.5|4)\\..*")) {
       return Optional.of("it is made for Spark 3.5 and 4, and this is " + sparkVersion);

@@ -1,5 +1,7 @@
 package io.ferroverbs.spark;
 
+import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import java.io.IOException;
@@ -84,7 +86,7 @@ interface Sink {
       try {
         channel.close();
       } catch (IOException failure) {
-        EventLoop.LOG.debug("{} did not close", file.path(), failure);
+        LOG.debug("{} did not close", file.path(), failure);
       }
       file.delete();
     }

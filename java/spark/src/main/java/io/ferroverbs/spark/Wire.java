@@ -1,6 +1,5 @@
 package io.ferroverbs.spark;
 
-import java.io.IOException;
 import java.nio.ByteBuffer;
 
 /**
@@ -39,13 +38,13 @@ final class Wire {
     return -tag - 2;
   }
 
-  static ByteBuffer request(long token, String[] blocks) throws IOException {
+  static ByteBuffer request(long token, String[] blocks) {
     ByteBuffer request =
         ByteBuffer.allocate(Long.BYTES + blocks.length * BLOCK_NAME).putLong(token);
     for (String block : blocks) {
       String[] parts = block.split("_");
       if (!parts[0].equals("shuffle") || parts.length < 4 || parts.length > 5) {
-        throw new IOException(block + " is not a shuffle block");
+        throw new IllegalArgumentException(block + " is not a shuffle block");
       }
       request.putInt(Integer.parseInt(parts[1])).putLong(Long.parseLong(parts[2]));
       int start = Integer.parseInt(parts[3]);
