@@ -94,6 +94,7 @@ pub mod internal {
             static fn addresses(device: JString) -> JString[],
             static fn attributes(device: JString) -> jlong[],
             static fn firmware(device: JString) -> JString,
+            static fn locked_memory_limit(device: JString) -> jlong,
             static fn names() -> JString[],
             /// Returns the device's exact name. Null opens the default device.
             static fn open(name: JString) -> JString,

@@ -46,6 +46,15 @@ impl NativeDevicesNativeInterface for NativeDevicesAPI {
         string(env, Some(&attributes.firmware))
     }
 
+    fn locked_memory_limit<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        device: JString<'local>,
+    ) -> Result<i64> {
+        let limit = context(env, &device)?.locked_memory_limit();
+        Ok(limit.and_then(|it| it.try_into().ok()).unwrap_or(i64::MAX))
+    }
+
     fn query_port<'local>(
         env: &mut Env<'local>,
         _: JClass<'local>,

@@ -72,6 +72,8 @@ class AdapterTest {
 
     public static void main(String[] arguments) throws Exception {
       Device adapter = Device.of("rxe0", System.getenv("RXE_ADDR"));
+      assertEquals(8 << 20, adapter.context().getLockedMemoryLimit());
+      assertEquals(Long.MAX_VALUE, Device.shm0().context().getLockedMemoryLimit());
       aGroupWithManyThreadsFitsTheLimit(adapter);
       for (Device expected : List.of(adapter, Device.shm0())) {
         try (Worker server = Worker.open(new WorkerOptions().setProgressThread(true));

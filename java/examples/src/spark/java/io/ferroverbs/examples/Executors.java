@@ -52,7 +52,8 @@ public final class Executors {
     return sums;
   }
 
-  private static Map<String, Long> ownMetrics() throws ReflectiveOperationException {
+  /** Returns the metrics of the executor that it is called in. */
+  public static Map<String, Long> ownMetrics() throws ReflectiveOperationException {
     // A deployment reads these through one of Spark's sinks.
     Field field = MetricsSystem.class.getDeclaredField("registry");
     field.setAccessible(true);

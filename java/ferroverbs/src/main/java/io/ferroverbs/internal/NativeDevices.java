@@ -26,6 +26,8 @@ public final class NativeDevices {
 
   public static native String[] addresses(String device) throws VerbsException;
 
+  public static native long lockedMemoryLimit(String device) throws VerbsException;
+
   /**
    * Logs, once, that an iWARP adapter would reject a read into memory without remote write access.
    */

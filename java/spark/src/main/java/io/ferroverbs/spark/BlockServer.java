@@ -131,7 +131,7 @@ final class BlockServer extends EventLoop {
   void sweep(long now) {
     outputs.clear();
     for (Peer client : turns.sweep(terms, now)) {
-      drop(client, "it has taken no chunk for " + terms.patience().toMillis() + " ms");
+      drop(client, "it has stopped taking its chunks");
     }
   }
 
@@ -146,9 +146,10 @@ final class BlockServer extends EventLoop {
       for (Turn turn; (turn = turns.next()) != null; ) {
         serve(turn);
       }
-    } catch (InterruptedException | RuntimeException | Error failure) {
+    } catch (InterruptedException interrupt) {
+      LOG.error("a packer was interrupted, so this executor serves no more blocks by RDMA");
+    } finally {
       // Clients then fail over, where they would have waited for a thread that is gone.
-      LOG.error("a packer has failed, so this executor serves no more blocks by RDMA", failure);
       close();
     }
   }

@@ -63,12 +63,14 @@ final class Connection {
 
   private void sendRequests() throws IOException {
     while (isMade && !unsent.isEmpty() && open.size() < Wire.MOST_REQUESTS) {
-      Fetch fetch = unsent.poll();
+      // Whatever is thrown here, an abort still finds the fetch.
+      Fetch fetch = unsent.peek();
       ByteBuffer request = fetch.request(contact.token());
       if (request != null) {
         open.put(++latestTag, fetch);
         peer.getWorker().newRequest().setMemory(request).send(peer, latestTag);
       }
+      unsent.poll();
     }
   }
 

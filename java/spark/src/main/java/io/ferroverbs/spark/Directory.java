@@ -4,10 +4,12 @@ import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
 
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeoutException;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import org.apache.spark.api.plugin.PluginContext;
@@ -17,24 +19,30 @@ import org.apache.spark.api.plugin.PluginContext;
  * joined since the last, so the driver is not asked once for each pair.
  */
 final class Directory {
+  /** For so long after a timeout, a question would only make another task wait as long. */
+  private static final Duration PAUSE = Duration.ofSeconds(10);
+
   private final PluginContext context;
   private final Map<String, Optional<Contact>> known = new ConcurrentHashMap<>();
   private final Lock asking = new ReentrantLock();
   private String latest = "0";
+  private IOException silence;
+  private long silentAt;
 
   Directory(PluginContext context) {
     this.context = context;
   }
 
-  void join(Contact own) throws Exception {
+  /** This waits for no answer: the driver takes it before any question that it could matter to. */
+  void join(Contact own) throws IOException {
     String ip = own.address().getAddress().getHostAddress();
     String port = Integer.toString(own.address().getPort());
     String token = Long.toString(own.token());
-    context.ask(new String[] {Registry.JOIN, context.executorID(), ip, port, token});
+    context.send(new String[] {Registry.JOIN, context.executorID(), ip, port, token});
   }
 
-  void joinWithoutServer() throws Exception {
-    context.ask(new String[] {Registry.JOIN, context.executorID()});
+  void joinWithoutServer() throws IOException {
+    context.send(new String[] {Registry.JOIN, context.executorID()});
   }
 
   /** Logs it here, and has the driver log the first cause of each kind of trouble. */
@@ -62,12 +70,18 @@ final class Directory {
     try {
       if (known.containsKey(wanted)) {
         return;
+      } else if (silence != null && System.nanoTime() - silentAt < PAUSE.toNanos()) {
+        throw silence;
       }
       for (Object entry : (List<?>) context.ask(new String[] {Registry.LIST, latest})) {
         String[] join = (String[]) entry;
         known.put(join[1], join.length == 2 ? Optional.empty() : Optional.of(contactOf(join)));
         latest = join[0];
       }
+    } catch (TimeoutException timeout) {
+      silence = new IOException("the driver has not said where the executors are", timeout);
+      silentAt = System.nanoTime();
+      throw silence;
     } finally {
       asking.unlock();
     }

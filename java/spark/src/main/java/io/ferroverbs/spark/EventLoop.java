@@ -6,7 +6,10 @@ import io.ferroverbs.transfer.Worker;
 import java.io.IOException;
 import java.time.Duration;
 
-/** A worker, and the thread that drives it. However that ends, the worker is closed. */
+/**
+ * A worker, and the thread that drives it. However that ends, the worker is closed. What is thrown
+ * unchecked, such as a lack of heap, reaches Spark's handler, which has the executor replaced.
+ */
 abstract class EventLoop implements AutoCloseable {
 
   private static final Duration TICK = Duration.ofSeconds(1);
@@ -46,7 +49,7 @@ abstract class EventLoop implements AutoCloseable {
           sweep(swept = now);
         }
       }
-    } catch (IOException | RuntimeException | Error failure) {
+    } catch (IOException failure) {
       LOG.error("{} has failed", thread.getName(), failure);
       cause = failure;
     } finally {

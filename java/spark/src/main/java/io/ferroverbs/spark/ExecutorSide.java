@@ -51,6 +51,7 @@ final class ExecutorSide implements ExecutorPlugin {
     ShuffleClient.Route route;
     try {
       start(spark, settings, transport, metrics);
+      warnOfLockedMemory(settings, directory);
       directory.join(server.contact());
       route = (executor, fetch) -> fetcher.submit(directory.find(executor), fetch);
     } catch (IOException | RuntimeException | LinkageError failure) {
@@ -87,6 +88,15 @@ final class ExecutorSide implements ExecutorPlugin {
         "ferroverbs serves shuffle blocks on {} at {}",
         server.domain().getContext().getDeviceName(),
         server.contact().address());
+  }
+
+  private void warnOfLockedMemory(Settings settings, Directory directory) throws IOException {
+    if (Slots.mostOn(server.domain()) < settings.memory()) {
+      long needed = Slots.SHARE_OF_LIMIT * settings.memory() >> 20;
+      directory.warn(
+          "serves blocks slowly",
+          new IOException("its limit on locked memory is under " + needed + " MiB: see ulimit -l"));
+    }
   }
 
   private static TransportConf transportOf(SparkConf conf) {

@@ -1,9 +1,10 @@
 package io.ferroverbs.spark;
 
 import static io.ferroverbs.spark.FerroverbsPlugin.LOG;
+import static java.util.concurrent.TimeUnit.MINUTES;
 
-import java.util.concurrent.Executor;
-import java.util.concurrent.Executors;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BiConsumer;
 import org.apache.spark.network.buffer.ManagedBuffer;
@@ -16,6 +17,7 @@ import org.apache.spark.network.shuffle.DownloadFileManager;
  * a fallback: if the executor is lost, Spark's failure says so in its usual way.
  */
 final class Fallback {
+  private static final int MOST_THREADS = 32;
   private static final String TROUBLE = "has fetched blocks by Spark's own client, not by RDMA";
 
   final BlockStoreClient sparks;
@@ -24,17 +26,21 @@ final class Fallback {
   private final BiConsumer<String, Throwable> warn;
   private final AtomicBoolean isLogged = new AtomicBoolean();
 
-  /**
-   * Spark's client blocks while it connects, which the fetcher's thread must not. Spark's limits on
-   * what a task has in flight bound these threads.
-   */
-  private final Executor threads =
-      Executors.newCachedThreadPool(work -> Daemons.create("fallback", work));
+  /** Spark's client blocks while it connects, which the fetcher's thread must not. */
+  private final ThreadPoolExecutor threads =
+      new ThreadPoolExecutor(
+          MOST_THREADS,
+          MOST_THREADS,
+          1,
+          MINUTES,
+          new LinkedBlockingQueue<>(),
+          work -> Daemons.create("fallback", work));
 
   Fallback(BlockStoreClient sparks, Metrics metrics, BiConsumer<String, Throwable> warn) {
     this.sparks = sparks;
     this.metrics = metrics;
     this.warn = warn;
+    threads.allowCoreThreadTimeOut(true);
   }
 
   void fetch(
@@ -63,6 +69,10 @@ final class Fallback {
             listener.onBlockFetchFailure(name, failure);
           }
         };
-    threads.execute(() -> sparks.fetchBlocks(host, port, executor, blocks, counting, files));
+    try {
+      threads.execute(() -> sparks.fetchBlocks(host, port, executor, blocks, counting, files));
+    } catch (OutOfMemoryError noThread) {
+      ShuffleClient.fail(blocks, listener, noThread);
+    }
   }
 }

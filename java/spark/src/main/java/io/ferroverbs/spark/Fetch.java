@@ -24,6 +24,7 @@ final class Fetch {
   private final BiConsumer<String[], Throwable> onFailure;
   private final Metrics metrics;
   private final long start = System.nanoTime();
+  private int chunks;
   private int next;
   private Sink sink;
   private long missing;
@@ -56,6 +57,10 @@ final class Fetch {
   }
 
   void take(ByteBuf chunk) throws IOException {
+    // When a connection breaks, a short message can outlast a long one that was sent before it.
+    if (chunk.readInt() != chunks++) {
+      throw new IOException("a chunk of the reply is lost");
+    }
     while (chunk.isReadable()) {
       long size = chunk.readLong();
       int length = chunk.readInt();

@@ -16,6 +16,7 @@ final class Reply {
   private Wire.Block block;
 
   private long packed;
+  private int chunks;
 
   Reply(long tag, ByteBuffer names) {
     this.tag = tag;
@@ -28,6 +29,7 @@ final class Reply {
 
   /** Adds as much as the chunk has room for. */
   void fill(ByteBuffer chunk, MapOutputs outputs, Metrics metrics) throws IOException {
+    chunk.putInt(chunks++);
     while (!isComplete() && chunk.remaining() > Wire.PIECE_HEAD) {
       if (block == null) {
         block = Wire.nextBlock(names);

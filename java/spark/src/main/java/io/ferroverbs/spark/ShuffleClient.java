@@ -71,7 +71,7 @@ final class ShuffleClient extends BlockStoreClient {
     new RetryingBlockTransferor(transportConf, attempt, blocks, listener).start();
   }
 
-  private static void fail(String[] blocks, BlockFetchingListener listener, Throwable cause) {
+  static void fail(String[] blocks, BlockFetchingListener listener, Throwable cause) {
     for (String block : blocks) {
       listener.onBlockFetchFailure(block, cause);
     }

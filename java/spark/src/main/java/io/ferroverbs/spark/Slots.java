@@ -16,6 +16,8 @@ import java.util.Deque;
  * is used, up to a budget, and is given back when it is not. Its owner synchronizes.
  */
 final class Slots {
+  static final int SHARE_OF_LIMIT = 16;
+
   private static final Duration LINGER = Duration.ofSeconds(5);
 
   /** Room for one chunk. */
@@ -37,12 +39,26 @@ final class Slots {
   private final Deque<Slot> idle = new ArrayDeque<>();
 
   private int lent;
+
+  /** Below the budget for a while after the device has refused more. */
   private int most;
 
-  Slots(ProtectionDomain domain, long bytes) {
+  Slots(ProtectionDomain domain, long bytes) throws IOException {
     this.domain = domain;
-    budget = (int) (bytes / Wire.CHUNK);
+    budget = (int) Math.max(1, Math.min(bytes, mostOn(domain)) / Wire.CHUNK);
     most = budget;
+  }
+
+  /**
+   * Returns how much memory is worth having on a device. A worker has only a sixteenth of the
+   * locked-memory limit read in place at a time, and connections need the rest.
+   */
+  static long mostOn(ProtectionDomain domain) throws IOException {
+    return domain.getContext().getLockedMemoryLimit() / SHARE_OF_LIMIT;
+  }
+
+  boolean areAllLent() {
+    return lent == most;
   }
 
   /** Returns null if one must come back first, and throws if none ever will. */
@@ -56,7 +72,6 @@ final class Slots {
         if (lent == 0) {
           throw refusal;
         }
-        // The limit on locked memory may be below the budget.
         most = lent;
       }
     }

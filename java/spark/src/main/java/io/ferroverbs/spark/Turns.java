@@ -3,6 +3,7 @@ package io.ferroverbs.spark;
 import io.ferroverbs.spark.Slots.Slot;
 import io.ferroverbs.transfer.Peer;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
@@ -17,6 +18,11 @@ import java.util.Set;
  */
 final class Turns {
   private static final int MOST_SLOTS_EACH = 4;
+
+  /**
+   * Many may pause at once, as when their host is cut off, and then have all slots between them.
+   */
+  private static final Duration PATIENCE_WHEN_FULL = Duration.ofSeconds(5);
 
   /** A peer with replies or slots. */
   private static final class Client {
@@ -123,9 +129,14 @@ final class Turns {
 
   /** Frees idle memory, and returns the peers that have held slots for too long. */
   synchronized List<Peer> sweep(Terms terms, long now) {
+    boolean areWanted = !ready.isEmpty() && slots.areAllLent();
     slots.trim(now);
     return clients.values().stream()
-        .filter(client -> client.slots > 0 && terms.isOverdue(client.lastHeard, now))
+        .filter(client -> client.slots > 0)
+        .filter(
+            client ->
+                terms.isOverdue(client.lastHeard, now)
+                    || areWanted && now - client.lastHeard > PATIENCE_WHEN_FULL.toNanos())
         .map(client -> client.peer)
         .toList();
   }

@@ -8,15 +8,16 @@ import java.nio.ByteBuffer;
  * <p>A request is a message whose tag is the number of its fetch, above zero. It has the server's
  * token, and four numbers for each block, so it can name nothing but shuffle blocks.
  *
- * <p>The reply is a series of chunks with that tag. Each holds pieces of the blocks, in order, and
- * each piece follows its block's size and its own length. A server that cannot go on sends the
- * cause as text, under the {@linkplain #flip flipped} tag.
+ * <p>The reply is a series of chunks with that tag. Each has its number, from zero, and then pieces
+ * of the blocks, in order; each piece follows its block's size and its own length. A server that
+ * cannot go on sends the cause as text, under the {@linkplain #flip flipped} tag.
  */
 final class Wire {
   /** A fetcher introduces itself with this. */
   static final byte VERSION = 1;
 
   static final int CHUNK = 1 << 20;
+  static final int CHUNK_HEAD = Integer.BYTES;
   static final int PIECE_HEAD = Long.BYTES + Integer.BYTES;
   static final int BLOCK_NAME = Long.BYTES + 3 * Integer.BYTES;
 

@@ -19,7 +19,11 @@ class BlockFetcherTest {
   private static final String BLOCK = "shuffle_0_0_0";
 
   private static byte[] piece(long size, int length, int bytes) {
-    return ByteBuffer.allocate(Wire.PIECE_HEAD + bytes).putLong(size).putInt(length).array();
+    return ByteBuffer.allocate(Wire.CHUNK_HEAD + Wire.PIECE_HEAD + bytes)
+        .putInt(0)
+        .putLong(size)
+        .putInt(length)
+        .array();
   }
 
   @OnBothDevices
@@ -53,6 +57,8 @@ class BlockFetcherTest {
       BlockFetcher fetcher = rig.fetcher();
       Map<byte[], String> replies =
           Map.of(
+              ByteBuffer.wrap(piece(1, 1, 1)).putInt(1).array(),
+              "a chunk of the reply is lost",
               new byte[5],
               "IndexOutOfBounds",
               piece(10, 10, 5),

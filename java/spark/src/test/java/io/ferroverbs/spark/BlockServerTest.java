@@ -122,6 +122,21 @@ class BlockServerTest {
   }
 
   @Test
+  void readersThatHoldAllSlotsAreDroppedSoon() throws Exception {
+    try (Rig rig = new Rig(Rig.terms("shm0", null, Duration.ofHours(1)));
+        Worker client = rig.bareClient()) {
+      String[] names = rig.write(0, 20_000_000);
+      for (int reader = 0; reader < 2; reader++) {
+        client.connect(rig.contact.address()).send(1, request(rig, names));
+      }
+      Rig.await("they have all", () -> rig.metrics.servedBytes.getCount() > 7 * Wire.CHUNK);
+      rig.fetch(rig.fetcher(), rig.contact, names).assertIntact(rig.blocks);
+      assertTrue(rig.metrics.memoryWaits.getCount() > 0);
+      client.getPeers().forEach(Peer::abort);
+    }
+  }
+
+  @Test
   void aReaderWithTooManyRequestsIsDropped() throws Exception {
     try (Rig rig = new Rig("shm0");
         Worker client = rig.bareClient()) {

@@ -47,8 +47,11 @@ class ClusterTest {
     submission.set("reducer.maxSizeInFlight=1m", "shuffle.io.retryWait=1s");
     Outcome outcome = submission.withPlugin().run("kill");
     assertEquals(Mishaps.INTACT, outcome.number("intact"));
-    assertNotEquals("[]", outcome.values().get("fetchFailures"));
-    assertTrue(outcome.number("failedFetches") > 0 && outcome.number("fetchedBytes") > 0);
+    assertTrue(
+        outcome.values().get("fetchFailures").contains(".FetchFailedException"), outcome::toString);
+    assertTrue(
+        outcome.number("failedFetches") > 0 && outcome.number("fetchedBytes") > 0,
+        outcome::toString);
     assertEquals(0, outcome.number("fallbackBytes"));
     return outcome;
   }
@@ -82,7 +85,6 @@ class ClusterTest {
     Outcome ours = submission.withPlugin().run("tpch");
     assertEquals(stock, ours.results());
     ours.assertAllWentThroughUs();
-    System.out.println("TPC-H has moved " + ours.number("fetchedBytes") + " bytes");
   }
 
   @ParameterizedTest

@@ -47,13 +47,17 @@ final class Rig implements AutoCloseable {
     this(terms(device, null, Duration.ofMinutes(1)));
   }
 
+  /** The namespace has no other host, and each loopback address makes a connection of its own. */
   Rig(Terms terms) throws IOException {
+    this(terms, "0.0.0.0");
+  }
+
+  Rig(Terms terms, String ip) throws IOException {
     this.terms = terms;
     server = new BlockServer(terms, this::pathsOf, metrics);
     loops.push(server);
-    // The namespace has no other host, and each loopback address makes a connection of its own.
-    server.listen(InetAddress.getByName("0.0.0.0"), 0);
-    contact = contactAt("127.0.0.1");
+    server.listen(InetAddress.getByName(ip), 0);
+    contact = contactAt(ip.replace("0.0.0.0", "127.0.0.1"));
   }
 
   static Terms terms(String device, String secret, Duration patience) {

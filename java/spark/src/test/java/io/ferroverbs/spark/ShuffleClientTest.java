@@ -80,7 +80,7 @@ class ShuffleClientTest {
   @OnBothDevices
   void blocksOfEverySizeArriveInMemoryAndOnDisk(String device) throws Exception {
     try (Rig rig = new Rig(device)) {
-      int room = Wire.CHUNK - Wire.PIECE_HEAD;
+      int room = Wire.CHUNK - Wire.CHUNK_HEAD - Wire.PIECE_HEAD;
       String[] names =
           rig.write(1L << 40, room, room - Wire.PIECE_HEAD, 1, 0, room + 1, 65_536, 9_000_001, 7);
       ShuffleClient client = rig.client(fallback(rig, Map.of()), false);

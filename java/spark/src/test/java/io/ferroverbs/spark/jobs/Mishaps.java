@@ -40,6 +40,7 @@ public final class Mishaps {
     return value;
   }
 
+  /** A second reducer could learn of a loss from the driver, before any fetch had failed. */
   private static JavaPairRDD<Integer, byte[]> shuffle(JavaSparkContext spark) {
     return spark
         .parallelize(IntStream.range(0, MAPS).boxed().toList(), MAPS)
@@ -48,7 +49,7 @@ public final class Mishaps {
                 IntStream.range(map * RECORDS, (map + 1) * RECORDS)
                     .mapToObj(key -> new Tuple2<>(key, value(key)))
                     .iterator())
-        .partitionBy(new HashPartitioner(4));
+        .partitionBy(new HashPartitioner(1));
   }
 
   private static void countIntact(JavaSparkContext spark, JavaPairRDD<Integer, byte[]> records)
@@ -61,7 +62,7 @@ public final class Mishaps {
               @Override
               public void onTaskEnd(SparkListenerTaskEnd end) {
                 if (end.reason() instanceof FetchFailed failure) {
-                  failures.add(failure.message().lines().findFirst().orElseThrow());
+                  failures.add(failure.message().replace('\n', ' '));
                 }
               }
             });
@@ -71,7 +72,7 @@ public final class Mishaps {
     Jobs.print("fetchFailures", failures);
   }
 
-  /** The first reducer kills the other executor, once it has begun to fetch from it. */
+  /** The reducer kills the other executor, once it has a block from it. */
   static void kill(JavaSparkContext spark) throws Exception {
     List<Long> processes =
         new ArrayList<>(Executors.ask(spark, () -> ProcessHandle.current().pid()).values());
@@ -81,7 +82,10 @@ public final class Mishaps {
             .mapPartitionsToPair(
                 records -> {
                   TaskContext task = TaskContext.get();
-                  if (task.partitionId() + task.stageAttemptNumber() + task.attemptNumber() == 0) {
+                  if (task.stageAttemptNumber() + task.attemptNumber() == 0) {
+                    while (Executors.ownMetrics().get("fetchedBlocks") == 0) {
+                      Thread.sleep(10);
+                    }
                     processes.remove(ProcessHandle.current().pid());
                     ProcessHandle other = ProcessHandle.of(processes.get(0)).orElseThrow();
                     other.destroyForcibly();
@@ -91,7 +95,7 @@ public final class Mishaps {
                 }));
   }
 
-  /** The first block of every map output is changed on the disk. */
+  /** Every map output is changed on the disk. */
   static void corrupt(JavaSparkContext spark) throws Exception {
     JavaPairRDD<Integer, byte[]> records = shuffle(spark);
     records.count();

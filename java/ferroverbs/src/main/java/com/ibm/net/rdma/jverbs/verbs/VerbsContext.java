@@ -109,6 +109,14 @@ public final class VerbsContext {
         .toList();
   }
 
+  /**
+   * Returns how many bytes this process may pin in all, for regions and queues. That is {@link
+   * Long#MAX_VALUE} if it has no limit, or the device pins nothing.
+   */
+  public long getLockedMemoryLimit() throws IOException {
+    return NativeDevices.lockedMemoryLimit(name);
+  }
+
   /** Returns the device's one channel of asynchronous events, opening it again if it was closed. */
   public synchronized AsyncEventChannel getAsyncEventChannel() throws IOException {
     if (events == null || events.isClosed()) {
