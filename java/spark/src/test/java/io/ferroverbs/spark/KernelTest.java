@@ -1,6 +1,7 @@
 package io.ferroverbs.spark;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.time.Duration;
 import org.junit.jupiter.api.Tag;
@@ -22,6 +23,8 @@ class KernelTest {
       for (String name : names) {
         rig.fetch(fetcher, rig.contact, name).assertIntact(rig.blocks);
       }
+      long limit = rig.server.domain().getContext().getLockedMemoryLimit();
+      assertTrue(rig.server.registeredBytes() < limit / 4);
       rig.server.close();
       rig.fetch(fetcher, rig.contact, names).assertFailed("");
     }

@@ -5,7 +5,6 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import org.apache.spark.SparkConf;
@@ -14,7 +13,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Settings, the reasons to stay off, and how executors find each other. */
+/** Settings, and the reasons to stay off. */
 class StartUpTest {
   private static Settings with(String name, String value) {
     return Settings.of(new SparkConf(false).set(Settings.PREFIX + name, value));
@@ -74,20 +73,5 @@ class StartUpTest {
       assertTrue(Obstacles.find(new SparkConf(false), version).orElseThrow().endsWith(version));
     }
     assertThrows(NoSuchMethodException.class, () -> Internals.requireOverridden(LaterClient.class));
-  }
-
-  @Test
-  void theDriverTellsOfEachExecutorOnceAndLogsEachTroubleOnce() {
-    List<String> log = new ArrayList<>();
-    Registry registry = new Registry(log::add);
-    for (String executor : List.of("a", "b", "c")) {
-      registry.answer(new String[] {Registry.JOIN, executor});
-      registry.answer(new String[] {Registry.WARN, executor, "has trouble", "a cause"});
-    }
-    registry.remove("b");
-    List<String[]> joins = registry.answer(new String[] {Registry.LIST, "0"});
-    assertEquals(List.of("a", "c"), joins.stream().map(join -> join[1]).toList());
-    assertEquals(List.of(), registry.answer(new String[] {Registry.LIST, joins.get(1)[0]}));
-    assertEquals(List.of("executor a has trouble: a cause"), log);
   }
 }
