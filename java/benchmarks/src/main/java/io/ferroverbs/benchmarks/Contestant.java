@@ -82,13 +82,14 @@ record Contestant(List<String> server, List<String> client, int pairs) {
   }
 
   /** A job on two executors of Spark 4, with the plugin on this device or else without it. */
-  static Contestant spark(String device, String job) {
+  static Contestant spark(String device, String job, Path files) {
     List<String> plugin =
         words(
             List.of("--conf", "spark.plugins=io.ferroverbs.spark.FerroverbsPlugin"),
             List.of("--conf", "spark.ferroverbs.device=" + device),
             List.of("--conf", "spark.ferroverbs.strict=true"));
     return alone(
+            "TMPDIR=" + files,
             List.of("tools/local-spark", 4, "--class", "io.ferroverbs.benchmarks.spark." + job),
             device.isEmpty() ? List.of() : plugin,
             TOOLS + "/spark-jobs.jar")

@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 
 /** Runs a contestant's processes, each on a core of its own, and reads their figures. */
 final class Sampler implements AutoCloseable {
-  private static final int PATIENCE_SECONDS = 120;
+  private static final int PATIENCE_SECONDS = 300;
   static final List<String> CORES = twoCores();
 
   private static int nextPort = 10_000;

@@ -1,13 +1,16 @@
 package io.ferroverbs.benchmarks;
 
+import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
 
 /** The Spark plugin beside stock Spark, on two executors of one core each. None is pinned. */
 record Spark(Track track, Report report) {
-  private List<Contestant> race(String job) throws Exception {
+  private static final Path SCRATCH = Path.of(System.getProperty("java.io.tmpdir"));
+
+  private List<Contestant> race(String job, Path files) throws Exception {
     List<Contestant> all =
-        Stream.of("", "shm0", "tcp0").map(it -> Contestant.spark(it, job)).toList();
+        Stream.of("", "shm0", "tcp0").map(it -> Contestant.spark(it, job, files)).toList();
     track.race(all);
     return all;
   }
@@ -21,7 +24,7 @@ record Spark(Track track, Report report) {
   }
 
   void fetch() throws Exception {
-    List<Contestant> all = race("FetchAlone");
+    List<Contestant> all = race("FetchAlone", SCRATCH);
     for (int kib : List.of(4096, 256, 8)) {
       report.heading("Spark: CPU time to fetch blocks of " + kib + " KiB, on both sides", "s/GB");
       compare(all, "cpu." + kib, 0.5);
@@ -29,7 +32,8 @@ record Spark(Track track, Report report) {
   }
 
   void job() throws Exception {
-    List<Contestant> all = race("ShuffleHeavy");
+    // Writing so much to a disk would swamp any difference.
+    List<Contestant> all = race("ShuffleHeavy", SCRATCH.resolve("tmpfs"));
     report.heading("Spark: a job that is mostly a shuffle", "s");
     compare(all, "seconds", 1);
   }

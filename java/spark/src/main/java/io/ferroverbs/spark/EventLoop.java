@@ -11,7 +11,6 @@ import java.time.Duration;
  * unchecked, such as a lack of heap, reaches Spark's handler, which has the executor replaced.
  */
 abstract class EventLoop implements AutoCloseable {
-
   private static final Duration TICK = Duration.ofSeconds(1);
   private static final Duration LAST_WORDS = Duration.ofSeconds(2);
 

@@ -24,7 +24,6 @@ import scala.Tuple2;
 
 /** Starts an executor's server and fetcher, and hands Spark the client that uses the second. */
 final class ExecutorSide implements ExecutorPlugin {
-
   private BlockServer server;
   private BlockFetcher fetcher;
 

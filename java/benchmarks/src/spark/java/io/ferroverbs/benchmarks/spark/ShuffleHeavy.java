@@ -35,7 +35,6 @@ public final class ShuffleHeavy {
     if (bytes != (long) MAPS * RECORDS * LENGTH) {
       throw new IllegalStateException(bytes + " bytes have arrived");
     }
-    // Files that pile up would be written to the disk during later runs.
     shuffled.rdd().cleanShuffleDependencies(true);
     return seconds;
   }
