@@ -57,6 +57,7 @@ class ClusterTest {
   }
 
   @Test
+  @Tag("long")
   void spark3SortsAndJoins() throws Exception {
     assertSameAsStock(new Submission(3));
   }

@@ -5,11 +5,11 @@ import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
 
-/** Times a job that writes 1 GB of records, shuffles them, and reads each. */
+/** Times a job that writes 500 MB of records, shuffles them, and reads each. */
 public final class ShuffleHeavy {
   private static final int MAPS = 16;
   private static final int REDUCERS = 50;
-  private static final int RECORDS = 62_500;
+  private static final int RECORDS = 31_250;
   private static final int LENGTH = 1000;
   private static final int WARM_UPS = 4;
   private static final int SAMPLES = 7;
