@@ -110,7 +110,9 @@ fn a_message_received_just_before_a_disconnect_succeeds_at_its_sender() {
             client.post(SendRequest::send([]));
             server.success();
             server.id.disconnect().unwrap();
-            client.success();
+            // On Soft-RoCE the disconnect can overtake the acknowledgement.
+            let status = client.outcome().status();
+            assert!(status == Status::Success || device.is("rxe") && status == Status::Flushed);
         }
     });
 }
