@@ -10,6 +10,7 @@ mod discards;
 mod entry;
 mod events;
 mod fetches;
+mod followers;
 mod identity;
 mod inbox;
 mod matcher;
@@ -30,11 +31,12 @@ use discards::Discards;
 pub use entry::OnMatch;
 pub(crate) use entry::{Entry, Kind, Owner};
 use fetches::Fetches;
+use foldhash::HashMap;
 pub use identity::PeerKey;
 pub(crate) use identity::{Identity, Origin, Tally};
 use matcher::Matcher;
-use message::Message;
 pub(crate) use message::MessageKey;
+use message::{Holder, Message};
 pub(crate) use notices::Arrived;
 pub(crate) use requests::Requests;
 pub(crate) use session::{Packets, Queue, Session, Sessions};
@@ -171,14 +173,15 @@ impl Protocol {
     }
 
     /// A connection has ended, and the device has let go of its requests' memory. Fails those, and keeps
-    /// what had arrived whole. Returns what the program was told is sent, and may not have arrived, given
+    /// what had arrived whole with no gap before it. Returns what the program was told is sent, and may not have arrived, given
     /// that the last `doubtful` packets may not have.
     pub(crate) fn part(&mut self, peer: &Identity, cause: &Error, doubtful: usize) -> Tally {
         let mut lost = Tally { buffered: self.requests.buffered_for(peer.key), ..Tally::default() };
         if let Some(session) = self.sessions.remove(peer.key) {
-            lost = lost + session.tally_of_last(doubtful);
+            lost = lost + session.tally_of_loss(doubtful);
             let mut offers = Vec::from_iter(session.offers.into_values());
             offers.sort_unstable();
+            self.drop_followers(peer, &offers);
             offers.into_iter().for_each(|offer| self.lose(offer, cause.clone(), false));
             for key in self.matcher.messages_of(peer.key) {
                 let message = &mut self.messages[key];
@@ -188,7 +191,7 @@ impl Protocol {
             self.leftovers +=
                 LEFTOVER_COST * self.requests.notices.remote_ids_of(peer.key).len() as u64;
         }
-        // A whole message may have stood behind one that is lost.
+        // A whole message may have stood behind a lost one with another tag.
         self.settle();
         while let Some(request) = self.requests.first_tied_to(peer.key) {
             self.fail(request, cause.clone());
@@ -196,6 +199,30 @@ impl Protocol {
         let topics = [Topic::Notice, Topic::Connected, Topic::Ended];
         self.requests.news.extend(topics.map(|topic| News::All(topic(peer.key))));
         lost
+    }
+
+    /// Drops the whole messages that came after one of the `lost`, with its tag. To deliver them would leave
+    /// a gap that the program cannot see. Their sender counts them in its `Followers`.
+    fn drop_followers(&mut self, peer: &Identity, lost: &[MessageKey]) {
+        let mut gaps = HashMap::default();
+        for &key in lost.iter().filter(|key| self.messages[**key].holder != Holder::Nobody) {
+            let arrival = self.matcher.arrival(key);
+            let gap = gaps.entry(self.messages[key].tag).or_insert(arrival);
+            *gap = arrival.min(*gap);
+        }
+        let mut followers = self.matcher.messages_of(peer.key);
+        followers.retain(|&key| {
+            let message = &self.messages[key];
+            let gap = gaps.get(&message.tag);
+            message.is_whole() && gap.is_some_and(|gap| *gap < self.matcher.arrival(key))
+        });
+        if !followers.is_empty() {
+            let (count, from) = (followers.len(), peer.address);
+            tracing::warn!(
+                "{count} of the messages from {from} followed one that is lost, and are dropped"
+            );
+        }
+        followers.into_iter().for_each(|key| drop(self.retire(key, PeerReport::TooLong)));
     }
 
     /// Fails the requests that are left once every connection has ended.

@@ -34,6 +34,7 @@ impl Protocol {
         Some(session.put(packets, frame, len..=len, fill)?.map(|_| {
             session.pay(len as u64);
             session.tally.messages += 1;
+            session.followers.note_message(tag);
         }))
     }
 
@@ -106,6 +107,9 @@ impl Session {
     fn pack(&mut self, packets: &mut impl Packets, requests: &mut Requests) -> Option<()> {
         while let Some(&frame) = self.control.front() {
             self.put_bare(packets, frame).then(|| self.control.pop_front())?;
+            if let Frame::Revoke { cookie } = frame {
+                self.close_offer(cookie, false);
+            }
         }
         while let Some(request) = self.first(Queue::Notice).filter(|_| self.credits.notices.has(1))
         {
@@ -176,11 +180,14 @@ impl Session {
             let fill = |room: &mut [u8]| entry.read_next(requests.space.as_ref(), room);
             let packed = self.put(packets, whole, len as usize..=len as usize, fill)?;
             packed.iter().for_each(|_| self.pay(len));
+            if packed.is_ok() && !is_synchronous {
+                self.followers.note_message(tag);
+            }
             self.advance(request, packed, requests);
             return Some(());
         }
         let offer = Frame::Offer { tag, cookie, len, is_synchronous, payload };
-        self.put_bare(packets, offer).then_some(())?;
+        self.put_bare(packets, offer).then(|| self.followers.note_offer(cookie, tag))?;
         self.pay(if payload == Payload::Follows { len } else { 0 });
         if payload == Payload::Follows {
             self.begin_pieces(request, requests);
@@ -210,8 +217,17 @@ impl Session {
         let len = entry.remaining.min(LEAST_PIECE) as usize..=entry.remaining as usize;
         let fill = |room: &mut [u8]| entry.read_next(requests.space.as_ref(), room);
         let packed = self.put(packets, Frame::Piece { cookie }, len, fill)?;
+        if packed.as_ref().is_ok_and(|len| *len as u64 == entry.remaining) {
+            self.close_offer(cookie, !entry.is_synchronous());
+        }
         self.advance(request, packed, requests);
         Some(())
+    }
+
+    /// The packet that is being filled has an offer's last frame.
+    fn close_offer(&mut self, cookie: u64, is_sent: bool) {
+        let followers = self.followers.close_offer(cookie, is_sent);
+        self.dependants = self.dependants.saturating_add(followers);
     }
 
     /// So many more of a send's bytes are in a packet, or they could not be read.
@@ -275,6 +291,7 @@ impl Session {
         requests: &mut Requests,
     ) -> Result<(), Garbled> {
         if let Some(request) = self.named(cookie, requests)? {
+            self.followers.close_offer(cookie, false);
             self.place(request, None, requests);
             let entry = &mut requests.table[request];
             entry.report = Some(report);

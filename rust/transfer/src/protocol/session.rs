@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use zerocopy::IntoBytes;
 
 use super::credits::Credits;
+use super::followers::Followers;
 use super::{Identity, MessageKey, PeerKey, Requests, Tally};
 use crate::types::list::{List, reach};
 use crate::types::wire::{Frame, Garbled, Grant, Terms};
@@ -51,14 +52,18 @@ pub(crate) struct Session {
     pub(super) packed: Vec<RequestKey>,
     /// What the packet that is being filled has of the program's.
     pub(super) tally: Tally,
+    pub(super) followers: Followers,
+    /// How many messages followed the offers that this packet ends. They are lost if it is.
+    pub(super) dependants: u32,
     pub(super) is_listed: bool,
     pub(super) has_warned: bool,
     queues: [List<RequestKey>; 6],
     pub(super) packet_size: usize,
     /// The length of the packet that is being filled, or zero.
     filled: usize,
-    /// The tallies of the packets that the peer is not known to have read, of which the last are unposted.
-    unread: VecDeque<Tally>,
+    /// The tallies and dependants of the packets that the peer is not known to have read, of which the last
+    /// are unposted.
+    unread: VecDeque<(Tally, u32)>,
     unposted: usize,
 }
 
@@ -73,6 +78,8 @@ impl Session {
             offers: HashMap::default(),
             packed: Vec::new(),
             tally: Tally::default(),
+            followers: Followers::default(),
+            dependants: 0,
             is_listed: false,
             has_warned: false,
             queues: Default::default(),
@@ -210,7 +217,8 @@ impl Session {
         let grant = self.credits.spend_slot(self.control.is_empty());
         bytes[..size_of::<Grant>()].copy_from_slice(grant.as_bytes());
         packets.seal(std::mem::take(&mut self.filled).max(size_of::<Grant>()));
-        self.unread.push_back(std::mem::take(&mut self.tally));
+        self.unread
+            .push_back((std::mem::take(&mut self.tally), std::mem::take(&mut self.dependants)));
         self.unposted += 1;
         true
     }
@@ -242,10 +250,15 @@ impl Session {
         self.credits.slots.free(count as u64);
     }
 
-    /// What the last `doubtful` complete packets have of the program's, unless they were read or not posted.
-    pub(super) fn tally_of_last(&self, doubtful: usize) -> Tally {
-        let posted = self.unread.iter().rev().take(doubtful).skip(self.unposted);
-        posted.fold(Tally::default(), |sum, tally| sum + *tally)
+    /// The most that is lost of what was reported as sent, if the connection ends now and the last `doubtful`
+    /// complete packets have not arrived.
+    pub(super) fn tally_of_loss(&self, doubtful: usize) -> Tally {
+        let last = self.unread.iter().rev().take(doubtful);
+        let dependants = last.clone().map(|(_, dependants)| *dependants).chain([self.dependants]);
+        let dropped = self.followers.total() + dependants.map(u64::from).sum::<u64>();
+        let mut lost = last.skip(self.unposted).fold(Tally::default(), |sum, it| sum + it.0);
+        lost.messages = lost.messages.saturating_add(dropped.try_into().unwrap_or(u32::MAX));
+        lost
     }
 }
 

@@ -218,6 +218,19 @@ impl Side {
         }
     }
 
+    /// Checks that what came of each tag, once the connection had ended, has no gap before it.
+    fn assert_no_gap(&self, receiver: &Self, before_the_end: &[u64]) {
+        let mut gaps = Vec::new();
+        for (number, sent) in (0..).zip(&self.sent) {
+            if !receiver.received.contains_key(&number) {
+                let is_cancelled = sent.outcome == Some(Err(ErrorKind::Cancelled));
+                gaps.extend((!is_cancelled).then_some(sent.tag));
+            } else if !before_the_end.contains(&number) {
+                assert!(!gaps.contains(&sent.tag), "{number} came after a gap");
+            }
+        }
+    }
+
     /// Returns how many of its sends were done and never received.
     fn account(&self, receiver: &Self, is_ordered: bool) -> u32 {
         let (mut last_turns, mut lost) = (BTreeMap::new(), 0);
@@ -270,6 +283,10 @@ fn play(seed: u64) -> [usize; 3] {
         let busy = std::iter::from_fn(|| (a.hear(&mut b) | a.read(&b)).then_some(())).count() > 0;
         quiet = if busy { 0 } else { quiet + 1 };
     }
+    let before_the_end = [&mut a, &mut b].map(|side| {
+        side.reap();
+        Vec::from_iter(side.received.keys().copied())
+    });
     for (side, told) in [&mut a, &mut b].into_iter().zip(&mut told) {
         let cause =
             side.peer.ended.get_or_init(|| Error::new(ErrorKind::Connection, "test", "cut"));
@@ -285,7 +302,10 @@ fn play(seed: u64) -> [usize; 3] {
         assert_eq!(it.messages_received, side.received.len() as u64);
     }
     let lost = [a.account(&b, !revokes && !is_cut), b.account(&a, !revokes && !is_cut)];
-    assert_eq!(lost, told, "a close tells of each message that was done and lost");
+    let is_told = lost[0] <= told[0] && lost[1] <= told[1] && (is_cut || told == [0; 2]);
+    assert!(is_told, "{lost:?} messages were done and lost, and a close tells of {told:?}");
+    a.assert_no_gap(&b, &before_the_end[1]);
+    b.assert_no_gap(&a, &before_the_end[0]);
     let cancelled = a.sent.iter().filter(|it| it.outcome == Some(Err(ErrorKind::Cancelled)));
     [a.received.len(), cancelled.count(), lost[0] as usize]
 }

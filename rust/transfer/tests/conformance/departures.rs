@@ -67,3 +67,36 @@ fn a_close_tells_what_was_lost_with_a_peer_that_had_gone() {
         assert_error(a.worker().close(), ErrorKind::Connection, "1 buffered message");
     });
 }
+
+#[test]
+fn a_lost_message_takes_the_later_ones_with_its_tag_along_and_their_sender_is_told() {
+    on_every_device(|device| {
+        for kind in KINDS {
+            let (a, b) = pair(device);
+            a.send(1, b"before").unwrap();
+            let long = a.start_send(1, kind(&a, &pattern(LONG, 1)), SendMode::Standard);
+            a.send(1, b"after").unwrap();
+            a.send(2, b"another tag").unwrap();
+            assert_error(a.close(), ErrorKind::Connection, "1 message, reported as sent");
+            assert!(long.finish().is_err());
+            eventually(|| b.failure());
+            assert_eq!(b.receive(ANY_TAG, PATIENCE).unwrap().bytes, b"before");
+            assert_eq!(b.receive(ANY_TAG, PATIENCE).unwrap().bytes, b"another tag");
+            assert!(b.receive(ANY_TAG, PATIENCE).is_err());
+        }
+    });
+}
+
+#[test]
+fn a_message_that_was_taken_back_takes_no_other_along() {
+    on_every_device(|device| {
+        let (a, b) = pair(device);
+        let [.., never_in_place] = KINDS;
+        let long = a.start_send(1, never_in_place(&a, &[0; LONG]), SendMode::Standard);
+        a.send(1, b"after").unwrap();
+        assert!(long.cancel());
+        a.close().unwrap();
+        eventually(|| b.failure());
+        assert_eq!(b.receive(1, PATIENCE).unwrap().bytes, b"after");
+    });
+}
