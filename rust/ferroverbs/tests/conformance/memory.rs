@@ -104,6 +104,8 @@ fn a_slice_of_a_truncated_file_refuses_copies_and_an_empty_file_maps() {
         file.set_len(0).unwrap();
         assert_error(window.try_write(0, &[3]), ErrorKind::System, "truncated");
         assert_eq!(file.metadata().unwrap().len(), 0, "the write does not grow it again");
+        let load = || window.atomic(0).load(std::sync::atomic::Ordering::Relaxed);
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(load)).is_err());
 
         server.expect_message(1);
         let empty = client.domain.map_file(&file, 0, 0, OPEN).unwrap();

@@ -171,15 +171,17 @@ impl Slice {
 
     /// The word at `offset`, for watching or changing it while peers do.
     ///
-    /// A file's word is the mapping's own: using it raises SIGBUS if the file has been truncated, and
-    /// changing it is not atomic with what peers do.
-    ///
     /// # Panics
-    /// Also if the word's address is not a multiple of 8, or the memory is read-only.
+    /// Also if the word's address is not a multiple of 8, or the memory is read-only or a file's. A file's
+    /// word would raise SIGBUS after a truncation, and would not be atomic with what peers do.
     pub fn atomic(&mut self, offset: usize) -> &AtomicU64 {
         let word = self.at(offset, 8).cast::<u64>();
         assert!(word.is_aligned(), "offset {offset} is not aligned to 8 bytes");
         assert!(self.0.region.is_writable(), "the region is read-only");
+        assert!(
+            !self.0.region.is_mapped_file(),
+            "a mapped file has no atomic words: allocate them"
+        );
         // SAFETY: the word is valid and aligned, and the exclusive borrow keeps plain accesses away.
         unsafe { AtomicU64::from_ptr(word) }
     }
