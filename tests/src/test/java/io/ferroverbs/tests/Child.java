@@ -78,7 +78,7 @@ final class Child implements AutoCloseable {
     signal("CONT");
   }
 
-  private void signal(String name) throws Exception {
+  void signal(String name) throws Exception {
     assertEquals(
         0, new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start().waitFor());
   }

@@ -16,12 +16,14 @@ import com.ibm.net.rdma.jverbs.cm.ConnectionParameter;
 import com.ibm.net.rdma.jverbs.cm.EventChannel;
 import com.ibm.net.rdma.jverbs.verbs.SendWorkRequest;
 import io.ferroverbs.cli.Main;
+import java.util.DoubleSummaryStatistics;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The commands ping and perf, against themselves and against peers that misbehave. */
 class CliPeerTest {
@@ -63,6 +65,69 @@ class CliPeerTest {
     assertEquals(65_534, lines.get(2).get("data").getAsString().length());
     assertEquals(3, lines.get(3).get("pings").getAsInt());
     assertMentions("ping data: rdma-ping-2: ", server.finish(0));
+  }
+
+  @Tag("host")
+  @Test
+  void pingTakesAHostAndTimesEachRound() throws Exception {
+    Cli server = new Cli("ping -s -p 0 -d tcp0 127.0.0.1");
+    String words = "ping localhost -4 -n -d tcp0 -i 0.01 -C 3 -J -p " + server.port();
+    List<JsonObject> lines = new Cli(words).json(0);
+    DoubleSummaryStatistics times =
+        lines.stream()
+            .limit(3)
+            .mapToDouble(it -> it.get("microseconds").getAsDouble())
+            .summaryStatistics();
+    JsonObject summed = lines.get(3).getAsJsonObject("microseconds");
+    assertTrue(times.getMin() > 0, lines::toString);
+    assertEquals(times.getMin(), summed.get("min").getAsDouble());
+    assertEquals(times.getAverage(), summed.get("mean").getAsDouble(), 0.001);
+    assertEquals(times.getMax(), summed.get("max").getAsDouble());
+    assertMentions("3 pings with", server.finish(0));
+    assertMentions("must run `ferroverbs ping -s`", new Cli(words).finish(1));
+  }
+
+  @Tag("host")
+  @Test
+  void pingStopsAtItsDeadline() throws Exception {
+    Cli server = new Cli("ping -s 127.0.0.1:0");
+    assertEquals(1, new Cli("ping -fqJ -w 50ms 127.0.0.1:" + server.port()).json(0).size());
+    server.finish(0);
+  }
+
+  /** A shell's background jobs ignore SIGINT, and the JVM treats SIGTERM just as it does that. */
+  @Tag("host")
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void pingSumsUpWhenItIsInterrupted(boolean isServerSilent) throws Exception {
+    try (Child server = Child.jvm(Main.class, "ping", "-s", "127.0.0.1:0");
+        Child client =
+            Child.jvm(Main.class, "ping", "-i", "1ms", server.awaitLine("listening on "))) {
+      assertMentions(" on shm0: seq=0 time=", client.awaitLine("64 bytes from "));
+      if (isServerSilent) {
+        server.stop();
+      }
+      client.signal("TERM");
+      String printed = client.finish(128 + 15);
+      assertEquals(1, printed.lines().filter(it -> it.contains("min/avg/max = ")).count(), printed);
+      if (!isServerSilent) {
+        server.finish(0);
+      }
+    }
+  }
+
+  @Tag("host")
+  @ParameterizedTest
+  @CsvSource({
+    "-s -B 127.0.0.1 -1, -c 127.0.0.1 -l 4K -t 0.01 -B 127.0.0.1",
+    "-d tcp0 -F -B 127.0.0.1, -d tcp0 -F --report_gbits --size=4096 -D 0.01 localhost"
+  })
+  void perfTakesTheFormsOfIperfAndPerftest(String serving, String calling) throws Exception {
+    Cli server = new Cli("perf -p 0 " + serving);
+    String printed =
+        new Cli("perf -o write -m BW,lat -p " + server.port() + " " + calling).finish(0);
+    assertMentions("write bandwidth    4 KiB", printed);
+    assertMentions("write latency, 4 KiB", server.finish(0));
   }
 
   @OnEveryDevice

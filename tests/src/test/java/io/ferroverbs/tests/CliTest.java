@@ -20,7 +20,17 @@ class CliTest {
   @Tag("host")
   @ParameterizedTest
   @ValueSource(
-      strings = {"--help", "devices -h", "doctor --help", "PING --help", "perf -h", "selftest -h"})
+      strings = {
+        "--help",
+        "devices -h",
+        "doctor --help",
+        "PING --help",
+        "perf -h",
+        "selftest -h",
+        "help",
+        "help perf",
+        "HELP Ping"
+      })
   void helpSucceeds(String words) throws Exception {
     assertMentions("--json", new Cli(words).finish(0));
   }
@@ -35,15 +45,27 @@ class CliTest {
           pong                                | 'pong'
           ping                                | either -s
           ping -s -c                          | either -s
-          ping -c                             | -a HOST
+          ping -c                             | as in -c node1
           ping -s -I ::1                      | -I is for a client
+          ping -c 3 localhost                 | For a count, type -C 3
+          ping localhost -c 3                 | For a count, type -C 3
+          ping -c 3                           | For a count, type -C 3
+          ping -s 100 localhost               | For a size, type -S 100
+          ping ::1 -a 127.0.0.1               | given twice
+          ping ::1 -i 30                      | longer --timeout
+          ping -4 -6 localhost                | either -4 or -6
+          perf -s 4k localhost                | For a size, type -S 4k
+          perf -c localhost -P 4              | start several pairs
+          perf localhost -n 1000              | Type -t 10s
+          perf localhost -R                   | type -o read
+          selftest -p 1                       | either -s
           ping -c -a ::1 -P                   | -P is for a server
           ping -c -a ~                        | is not an address
           ping -c -a [::1                     | is not an address
           ping -c -a localhost:               | is not an address
           ping -c -a localhost:65536          | is not an address
           ping -c -a localhost -p 65536       | above 65535
-          ping -c -a [::1]:7471 -p 7472       | -a gives the port 7471, but -p gives 7472
+          ping -c -a [::1]:7471 -p 7472       | gives the port 7471, but -p gives 7472
           ping -c -a ::1 -C 1,000             | is not a whole number
           ping -c -a ::1 -C=-1                | is not a whole number
           ping -c -a ::1 -C 0                 | leave -C out
@@ -90,6 +112,15 @@ class CliTest {
     String printed = new Cli("doctor --device " + device + " " + address).finish(0);
     assertMentions(device + " would serve " + address, printed);
     assertMentions(device + " sends, reads and writes", printed);
+  }
+
+  @Tag("host")
+  @Test
+  void theDoctorCallsNoOtherDeviceFineInPlaceOfAMissingOne() throws Exception {
+    String printed = new Cli("doctor -d mlx9_9 127.0.0.1").finish(1);
+    assertMentions("problem  device", printed);
+    assertEquals(
+        List.of(), printed.lines().filter(it -> it.matches("ok (?! *ferroverbs).*")).toList());
   }
 
   @OnEveryDevice

@@ -7,6 +7,7 @@ import java.net.SocketAddress;
 import java.net.UnknownHostException;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /** A host, and a port or null. */
 record Address(String host, Integer port) {
@@ -20,7 +21,8 @@ record Address(String host, Integer port) {
 
   static Address parse(String text) {
     Matcher parts = FORMS.matcher(text.strip());
-    if (parts.matches()) {
+    // Java would take a bare number for an IPv4 address.
+    if (parts.matches() && !Habits.AMOUNT.matcher(text.strip()).matches()) {
       String host = parts.group(parts.group("six") == null ? "host" : "six");
       Integer port = parts.group("port") == null ? null : Integer.valueOf(parts.group("port"));
       if (port == null || port <= HIGHEST_PORT) {
@@ -31,8 +33,22 @@ record Address(String host, Integer port) {
   }
 
   InetSocketAddress resolve(int defaultPort) throws IOException {
+    return resolve(defaultPort, InetAddress.class);
+  }
+
+  /** Takes the host's first address of that family. */
+  InetSocketAddress resolve(int defaultPort, Class<? extends InetAddress> family)
+      throws IOException {
     try {
-      return new InetSocketAddress(InetAddress.getByName(host), port == null ? defaultPort : port);
+      InetAddress address =
+          Stream.of(InetAddress.getAllByName(host))
+              .filter(family::isInstance)
+              .findFirst()
+              .orElseThrow(
+                  () ->
+                      new IOException(
+                          host + " has no address of the family that -4 or -6 asks for"));
+      return new InetSocketAddress(address, port == null ? defaultPort : port);
     } catch (UnknownHostException unknown) {
       throw new IOException("the host is unknown: " + unknown.getMessage(), unknown);
     }

@@ -47,10 +47,20 @@ final class Doctor extends Subcommand {
     if (!healthy) {
       return false;
     }
-    new Host(Path.of("/")).examine(VerbsContext.getDeviceNames()).forEach(this::note);
+    List<Finding> host = new Host(Path.of("/")).examine(VerbsContext.getDeviceNames());
+    attempt("device", "Correct the name", this::namedDevice);
+    if (!healthy) {
+      // What is wrong with the host may be why the device is missing. What is right is beside the
+      // point.
+      host.stream().filter(it -> it.level() != Finding.Level.OK).forEach(this::note);
+      return false;
+    }
+    host.forEach(this::note);
     List<Device> devices = new ArrayList<>();
-    attempt("device", "Correct the name", () -> openAll(devices));
-    attempt("setting", "Correct FERROVERBS_DEVICE", this::checkDefaultDevice);
+    attempt("device", "Read dmesg", () -> openAll(devices));
+    if (!isDeviceNamed()) {
+      attempt("setting", "Correct FERROVERBS_DEVICE", this::checkDefaultDevice);
+    }
     for (Address destination : destinations) {
       attempt(
           "route",

@@ -4,6 +4,8 @@ import io.ferroverbs.Ferroverbs;
 import java.io.PrintWriter;
 import java.time.Duration;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
 import java.util.stream.Stream;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
@@ -14,7 +16,7 @@ import picocli.CommandLine.ScopeType;
 @Command(
     name = "ferroverbs",
     description = "Shows, checks and measures RDMA on this host.",
-    subcommands = {Devices.class, Doctor.class, Ping.class, Perf.class, SelfTest.class},
+    subcommands = {Devices.class, Doctor.class, Ping.class, Perf.class, SelfTest.class, Help.class},
     exitCodeListHeading = "Exit status:%n",
     exitCodeList = {
       "0:success",
@@ -33,13 +35,13 @@ public final class Main {
   private boolean version;
 
   @Option(
-      names = "--json",
+      names = {"-J", "--json"},
       scope = ScopeType.INHERIT,
       description = "Print each result as one line of JSON.")
   boolean json;
 
   @Option(
-      names = "--device",
+      names = {"-d", "--device", "--ib-dev"},
       paramLabel = "NAME",
       scope = ScopeType.INHERIT,
       description = "Use only this device, such as mlx5_0 or tcp0.")
@@ -61,8 +63,10 @@ public final class Main {
             .setErr(err)
             .setExpandAtFiles(false)
             .setSubcommandsCaseInsensitive(true)
-            .registerConverter(Trial.Operation.class, choiceOf(Trial.Operation.values()))
-            .registerConverter(Trial.Metric.class, choiceOf(Trial.Metric.values()))
+            .registerConverter(Trial.Operation.class, choiceOf(Trial.Operation.values(), Map.of()))
+            .registerConverter(
+                Trial.Metric.class,
+                choiceOf(Trial.Metric.values(), Map.of("lat", "latency", "bw", "bandwidth")))
             .registerConverter(Address.class, Address::parse)
             .registerConverter(Duration.class, Quantities::duration)
             .setParameterExceptionHandler(Main::explain);
@@ -70,19 +74,24 @@ public final class Main {
     return line.execute(arguments);
   }
 
-  private static <T> CommandLine.ITypeConverter<T> choiceOf(T[] choices) {
-    return text ->
-        Stream.of(choices)
-            .filter(choice -> choice.toString().equalsIgnoreCase(text.strip()))
-            .findFirst()
-            .orElseThrow(() -> Quantities.mistake(text, "one of " + List.of(choices)));
+  private static <T> CommandLine.ITypeConverter<T> choiceOf(
+      T[] choices, Map<String, String> shortForms) {
+    return text -> {
+      String name = text.strip().toLowerCase(Locale.ROOT);
+      return Stream.of(choices)
+          .filter(choice -> choice.toString().equals(shortForms.getOrDefault(name, name)))
+          .findFirst()
+          .orElseThrow(() -> Quantities.mistake(text, "one of " + List.of(choices)));
+    };
   }
 
   /** The whole help would push the cause off the screen. */
   private static int explain(CommandLine.ParameterException mistake, String[] arguments) {
     CommandLine line = mistake.getCommandLine();
     String name = line.getCommandSpec().qualifiedName();
-    line.getErr().println(name + ": " + mistake.getMessage());
+    String cause =
+        Habits.advise(line.getCommandName(), List.of(arguments)).orElse(mistake.getMessage());
+    line.getErr().println(name + ": " + cause);
     if (line.getSubcommands().isEmpty()) {
       line.getErr().println("See " + name + " --help");
     } else {

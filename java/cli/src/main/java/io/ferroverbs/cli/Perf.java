@@ -15,9 +15,11 @@ import picocli.CommandLine.Option;
     name = "perf",
     description = {
       "Measures latency and bandwidth between two hosts.",
-      "The client chooses what. The default port is " + Perf.PORT + "."
+      "With no host it is the server. The client chooses what. The default port is "
+          + Perf.PORT
+          + "."
     },
-    footer = {"", "  ferroverbs perf -s", "  ferroverbs perf -c -a node1 -o write -S 4k,1m -t 10s"})
+    footer = {"", "  ferroverbs perf -s", "  ferroverbs perf node1 -o write -m bw -S 4k,1m -t 10s"})
 final class Perf extends TwoEnded {
   static final int PORT = 7471;
   private static final int LATENCY_SIZE = 8;
@@ -34,11 +36,11 @@ final class Perf extends TwoEnded {
       names = {"-m", "--metric"},
       paramLabel = "NAME",
       split = ",",
-      description = "Any of ${COMPLETION-CANDIDATES} (default: both).")
+      description = "Any of ${COMPLETION-CANDIDATES}, or lat, bw (default: both).")
   private List<Trial.Metric> metrics = List.of(Trial.Metric.values());
 
   @Option(
-      names = {"-S", "--size"},
+      names = {"-S", "-l", "--size", "--length"},
       paramLabel = "SIZE",
       split = ",",
       converter = Quantities.Size.class,
@@ -46,17 +48,23 @@ final class Perf extends TwoEnded {
   private List<Integer> sizes;
 
   @Option(
-      names = {"-t", "--time"},
+      names = {"-t", "-D", "--time", "--duration"},
       paramLabel = "TIME",
       description = "How long each measurement takes, after its warm-up (default: 1s).")
   private Duration time = Duration.ofSeconds(1);
 
   @Option(
-      names = "--depth",
+      names = {"--depth", "--tx-depth"},
       paramLabel = "N",
       converter = Quantities.Count.class,
       description = "The requests in flight for bandwidth, from 2 to 256 (default: 64).")
   private int depth = 64;
+
+  /** Flags of iperf and perftest that ask for what is done anyway. */
+  @Option(
+      names = {"-1", "--one-off", "-F", "--CPU-freq", "--report_gbits"},
+      hidden = true)
+  private boolean[] usual;
 
   private record Microseconds(
       double min, double p50, double p90, double p99, double p999, double max) {
@@ -106,7 +114,8 @@ final class Perf extends TwoEnded {
       return it == null
           ? head
               + Result.format(
-                  "%.3f GB/s, %,.0f a second", bytesPerSecond / 1e9, operations / seconds)
+                  "%.3f GB/s, %.2f Gbit/s, %,.0f a second",
+                  bytesPerSecond / 1e9, bytesPerSecond * 8 / 1e9, operations / seconds)
           : head
               + Result.format(
                   "us: min %.2f  p50 %.2f  p90 %.2f  p99 %.2f  p99.9 %.2f  max %.2f",
@@ -123,6 +132,12 @@ final class Perf extends TwoEnded {
 
   Perf() {
     super(PORT);
+  }
+
+  /** As in perftest. */
+  @Override
+  void runAlone() throws IOException {
+    serveByDefault();
   }
 
   @Override

@@ -39,6 +39,9 @@ final class PingConnection extends Connection {
   private PostSendMethod send;
   private long taken;
 
+  /** The text that came back, and how long the round took. */
+  record Echo(String text, long nanos) {}
+
   PingConnection(Connections<?> group, ConnectionId id) throws IOException {
     super(group, id);
   }
@@ -58,22 +61,24 @@ final class PingConnection extends Connection {
     return new byte[0];
   }
 
-  /** Plays one round as the client, and returns the text that came back. */
-  String ping(long round, int size, boolean validate) throws IOException {
+  /** Plays one round as the client. */
+  Echo ping(long round, int size, boolean validate) throws IOException {
     byte[] sent = Arrays.copyOf(("rdma-ping-" + round + ": ").getBytes(US_ASCII), size);
     for (int index = textLength(sent); index < size; index++) {
       sent[index] = (byte) ('A' + (round + index) % ('z' - 'A' + 1));
     }
     sent[size - 1] = 0;
     sourceBytes.put(0, sent);
+    long start = System.nanoTime();
     show(source, size);
     show(sink, size);
+    long nanos = System.nanoTime() - start;
     byte[] echo = sunk(size);
     if (validate && !Arrays.equals(sent, echo)) {
       throw new IOException(
           "ping " + round + " came back changed, from byte " + Arrays.mismatch(sent, echo));
     }
-    return printable(echo);
+    return new Echo(printable(echo), nanos);
   }
 
   private void show(MemoryRegion region, int size) throws IOException {
@@ -94,10 +99,10 @@ final class PingConnection extends Connection {
       copy(IBV_WR_RDMA_READ, size);
       byte[] found = sunk(size);
       post(send);
-      texts.accept(printable(found));
       takeMessage();
       copy(IBV_WR_RDMA_WRITE, Math.min(textLength(found) + 1, Math.min(size, shownSize())));
       post(send);
+      texts.accept(printable(found));
     }
   }
 

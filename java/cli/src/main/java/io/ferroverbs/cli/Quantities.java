@@ -36,6 +36,14 @@ final class Quantities {
     }
   }
 
+  /** A time that may be zero. */
+  static final class Pause implements ITypeConverter<Duration> {
+    @Override
+    public Duration convert(String text) {
+      return Duration.ofMillis(scale(text, text, MILLISECONDS, "a time such as 0, 200ms or 5s"));
+    }
+  }
+
   static Duration duration(String text) {
     String expected = "a time from 1ms to 500h, such as 500ms, 5s or 2min";
     int milliseconds = scale(text, text, MILLISECONDS, expected);

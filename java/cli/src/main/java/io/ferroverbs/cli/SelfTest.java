@@ -17,7 +17,7 @@ import picocli.CommandLine.Command;
     name = "selftest",
     description = {
       "Runs a short conformance check, and prints a report to send to the project.",
-      "Without -s or -c it checks each adapter of this host against itself."
+      "Without -s or a host it checks each adapter of this host against itself."
           + " The default port is "
           + SelfTest.PORT
           + "."
@@ -25,8 +25,8 @@ import picocli.CommandLine.Command;
     footer = {
       "",
       "  ferroverbs selftest",
-      "  ferroverbs selftest -s -a 10.0.0.1",
-      "  ferroverbs selftest -c -a 10.0.0.1"
+      "  ferroverbs selftest -s 10.0.0.1",
+      "  ferroverbs selftest 10.0.0.1"
     })
 final class SelfTest extends TwoEnded {
   static final int PORT = 7472;
@@ -63,6 +63,7 @@ final class SelfTest extends TwoEnded {
 
   @Override
   void runAlone() throws IOException, InterruptedException {
+    requireUsage(!hasEndOptions(), ROLES);
     describeHost();
     for (Device device : candidates()) {
       print(device);

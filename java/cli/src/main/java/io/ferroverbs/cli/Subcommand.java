@@ -46,9 +46,17 @@ abstract class Subcommand implements Callable<Integer> {
     }
   }
 
+  final String commandName() {
+    return spec.qualifiedName();
+  }
+
+  final boolean isDeviceNamed() {
+    return !main.device.isBlank();
+  }
+
   /** Returns the device that the option names, or null to have one chosen. */
   final VerbsContext namedDevice() throws IOException {
-    return main.device.isBlank() ? null : VerbsContext.open(main.device);
+    return isDeviceNamed() ? VerbsContext.open(main.device) : null;
   }
 
   /** Returns the device that the option names, or else all. */
@@ -71,7 +79,7 @@ abstract class Subcommand implements Callable<Integer> {
   }
 
   final void report(Exception failure) {
-    remark(spec.qualifiedName() + ": " + failure.getMessage());
+    remark(commandName() + ": " + failure.getMessage());
     if (main.json) {
       spec.commandLine().getOut().println(GSON.toJson(new Failure(failure.getMessage())));
     }

@@ -1,15 +1,27 @@
 package io.ferroverbs.cli;
 
+import com.ibm.net.rdma.jverbs.cm.ConnectionEventException;
 import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
 import java.io.IOException;
+import java.net.Inet4Address;
+import java.net.Inet6Address;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
 import java.time.Duration;
 import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
 
-/** A command with a server and a client, chosen by rping's flags. */
+/** A command with a server and a client, chosen by rping's flags or by naming a host. */
 abstract class TwoEnded extends Subcommand {
-  private static final String ONE_ROLE = "give either -s for the server or -c for the client";
+  static final String ROLES =
+      "give either -s to be the server, or the server's address to be its client";
+
+  @Parameters(
+      arity = "0..1",
+      paramLabel = "HOST[:PORT]",
+      description = "The server's address. It makes this end the client, unless -s is given.")
+  private Address operand;
 
   @Option(
       names = {"-s", "--server"},
@@ -19,12 +31,12 @@ abstract class TwoEnded extends Subcommand {
   @Option(
       names = {"-c", "--client"},
       description = "Be the client.")
-  private boolean client;
+  boolean client;
 
   @Option(
       names = {"-a", "--address"},
       paramLabel = "HOST[:PORT]",
-      description = "The server's address. Without one, a server listens on all of IPv4.")
+      description = "The server's address too. A server with none listens on all of its own.")
   private Address address;
 
   @Option(
@@ -41,12 +53,24 @@ abstract class TwoEnded extends Subcommand {
   private Address source;
 
   @Option(
+      names = {"-B", "--bind"},
+      paramLabel = "HOST",
+      description = "This end's own address: -a for a server, and -I for a client.")
+  private Address bound;
+
+  @Option(names = "-4", description = "Take a host's IPv4 address.")
+  private boolean four;
+
+  @Option(names = "-6", description = "Take a host's IPv6 address.")
+  private boolean six;
+
+  @Option(
       names = {"-P", "--persistent"},
       description = "Go on serving after the first client.")
   boolean persistent;
 
   @Option(
-      names = "--timeout",
+      names = {"-W", "--timeout"},
       paramLabel = "TIME",
       description = "How long the peer may be silent (default: 30s).")
   Duration timeout = Duration.ofSeconds(30);
@@ -70,35 +94,74 @@ abstract class TwoEnded extends Subcommand {
   abstract void visit(InetSocketAddress source, InetSocketAddress server)
       throws IOException, InterruptedException;
 
-  /** Runs if no option asks for a second end. */
+  /** Runs if no argument names a role or the other end. */
   void runAlone() throws IOException, InterruptedException {
-    requireUsage(false, ONE_ROLE);
+    requireUsage(false, ROLES);
   }
 
   @Override
   final boolean run() throws IOException, InterruptedException {
-    if (!server && !client && !persistent && address == null && port == null && source == null) {
+    Address remote = either(operand, address, "the server's address is given twice");
+    requireUsage(!(server && client), ROLES);
+    requireUsage(!(four && six), "give either -4 or -6");
+    if (server) {
+      serveAt(either(remote, bound, "-B gives another address than -a"));
+    } else if (remote != null) {
+      requireUsage(!persistent, "-P is for a server");
+      Address own = either(source, bound, "-B gives another address than -I");
+      visitOrAdvise(own == null ? null : own.resolve(0, family()), resolve(remote));
+    } else {
+      requireUsage(!client, "a client needs the server's address, as in -c node1");
       runAlone();
-      return true;
     }
-    requireUsage(server != client, ONE_ROLE);
-    requireUsage(server || address != null, "a client needs the server's address: -a HOST");
-    requireUsage(client || source == null, "-I is for a client; a server's own address is -a");
-    requireUsage(server || !persistent, "-P is for a server");
-    Address place = address == null ? new Address("0.0.0.0", null) : address;
+    return true;
+  }
+
+  /** Tells whether an option is given that only a server or a client takes. */
+  final boolean hasEndOptions() {
+    return persistent || port != null || source != null || bound != null;
+  }
+
+  /** Serves at the address of -B, or else at all. */
+  final void serveByDefault() throws IOException {
+    serveAt(bound);
+  }
+
+  private void serveAt(Address own) throws IOException {
+    requireUsage(source == null, "-I is for a client; a server's own address is -a");
+    serve(resolve(own == null ? new Address(six ? "::" : "0.0.0.0", null) : own));
+  }
+
+  private void visitOrAdvise(InetSocketAddress own, InetSocketAddress remote)
+      throws IOException, InterruptedException {
+    try {
+      visit(own, remote);
+    } catch (ConnectionEventException refusal) {
+      String advice = ". The other end must run `" + commandName() + " -s`";
+      throw new IOException(refusal.getMessage() + advice, refusal);
+    }
+  }
+
+  private Address either(Address one, Address other, String ifBoth) {
+    requireUsage(one == null || other == null || one.equals(other), ifBoth);
+    return one == null ? other : one;
+  }
+
+  private InetSocketAddress resolve(Address place) throws IOException {
     if (port != null) {
       requireUsage(port <= Address.HIGHEST_PORT, "the port " + port + " is above 65535");
       requireUsage(
           place.port() == null || place.port().equals(port),
-          "-a gives the port " + place.port() + ", but -p gives " + port);
+          "the address gives the port " + place.port() + ", but -p gives " + port);
     }
-    InetSocketAddress resolved = place.resolve(port == null ? defaultPort : port);
-    if (server) {
-      serve(resolved);
-    } else {
-      visit(source == null ? null : source.resolve(0), resolved);
+    return place.resolve(port == null ? defaultPort : port, family());
+  }
+
+  private Class<? extends InetAddress> family() {
+    if (four) {
+      return Inet4Address.class;
     }
-    return true;
+    return six ? Inet6Address.class : InetAddress.class;
   }
 
   final <C extends Connection> RdmaServerEndpoint<C> listen(
