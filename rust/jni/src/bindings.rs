@@ -133,6 +133,8 @@ pub mod internal {
         native_methods_error_policy = crate::failure::Throw,
         native_methods {
             static fn at(layout: jlong, offset: jlong) -> jlong[],
+            /// Returns the offset and the length of each.
+            static fn blocks(window: jlong) -> jlong[],
             static fn contiguous(length: jlong) -> jlong[],
             static fn describe_region(region: jlong) -> jbyte[],
             static fn indexed(offsets: jlong[], lengths: jlong[]) -> jlong[],

@@ -76,11 +76,12 @@ records! {
     /// A layout that was made.
     Shape { handle, size, start, end }
     Remote { address, size, access }
-    Window { strategy, remote_offset, span, wanted_start, wanted_end, requests, staged }
+    Window { handle, strategy, remote_offset, span, wanted_start, wanted_end, requests, staged }
     /// A request of the transfer layer.
     Detail {
         tag, operation, state, flags, completed_by, size, remaining, wire_bytes, group, local_address,
-        remote_address, completions_owed, report, work_id, staging_address, space_offset, message_bits
+        remote_address, completions_owed, report, work_id, staging_address, space_offset, message_bits,
+        local_id_length, remote_id_length
     }
 }
 

@@ -9,7 +9,7 @@ use ferroverbs::{
     QueuePair, SharedReceiveQueue, WaitSet,
 };
 use ferroverbs_transfer::stream::{Event, Listener, Selector, Stream};
-use ferroverbs_transfer::{Claim, Layout, Peer, Plan};
+use ferroverbs_transfer::{Claim, Layout, Peer, Plan, Window};
 use parking_lot::Mutex;
 
 use crate::handles::{self, GUARDED, Resource};
@@ -40,6 +40,7 @@ resources! {
     ferroverbs::Error: 12, "failure";
     Poller: 13, "poller";
     BoundSelector: 14, "selector";
+    Window: 15, "window";
     QueuePair: GUARDED | 1, "queue pair";
     CompletionQueue: GUARDED | 2, "completion queue";
     SharedReceiveQueue: GUARDED | 3, "shared receive queue";

@@ -1,11 +1,11 @@
 //! Layouts, remote regions and plans.
 
-use ferroverbs_transfer::{Layout, Plan, RemoteRegion};
+use ferroverbs_transfer::{Layout, Plan, RemoteRegion, Window};
 use jni::Env;
 use jni::objects::{JByteArray, JClass, JLongArray, JString};
 
 use crate::bindings::io::ferroverbs::internal::{NativeLayoutsAPI, NativeLayoutsNativeInterface};
-use crate::convert::{Record, narrow, numbers, string};
+use crate::convert::{Record, longs, narrow, numbers, string};
 use crate::failure::{Failure, Result};
 use crate::region::Region;
 use crate::transfer::Windows;
@@ -107,7 +107,16 @@ impl NativeLayoutsNativeInterface for NativeLayoutsAPI {
         windows: i64,
     ) -> Result<JLongArray<'local>> {
         let next = handles::get::<Windows>(windows)?.0.lock().next();
-        next.map_or(Ok(JLongArray::default()), |next| window(&next).to_java(env))
+        next.map_or(Ok(JLongArray::default()), |next| window(next)?.to_java(env))
+    }
+
+    fn blocks<'local>(
+        env: &mut Env<'local>,
+        _: JClass<'local>,
+        window: i64,
+    ) -> Result<JLongArray<'local>> {
+        let blocks = handles::get::<Window>(window)?.blocks();
+        longs(env, &Vec::from_iter(blocks.flat_map(|it| [it.offset as i64, it.len as i64])))
     }
 }
 

@@ -119,7 +119,7 @@ impl NativeRequestsNativeInterface for NativeRequestsAPI {
             let Some((details, peer)) = exchange.bind(&held.worker).details(request as u64) else {
                 return Ok(JLongArray::default());
             };
-            let numbers = longs(env, &reports::details(&details))?;
+            let numbers = longs(env, &reports::details(details)?)?;
             exchange.give_name(peer).map(|()| numbers)
         })
     }

@@ -74,8 +74,10 @@ pub(crate) fn failure(error: Option<Error>) -> Result<i64> {
     error.map_or(Ok(0), handles::insert)
 }
 
-/// The request's numbers, followed by those of its window if it has one.
-pub(crate) fn details(details: &Details) -> Vec<i64> {
+/// The request's numbers, then one for each byte of its two ids, then those of its window if it has one.
+pub(crate) fn details(details: Details) -> Result<Vec<i64>> {
+    let ids = [details.local_id, details.remote_id];
+    let [local_id_length, remote_id_length] = ids.map(|id| id.map_or(ABSENT, |id| id.len() as i64));
     let number = |value: Option<u64>| value.map_or(ABSENT, |value| value as i64);
     let own = records::Detail {
         tag: details.tag as i64,
@@ -95,12 +97,18 @@ pub(crate) fn details(details: &Details) -> Vec<i64> {
         staging_address: number(details.staging_address),
         space_offset: number(details.message.and_then(|status| status.offset)),
         message_bits: details.message.map_or(0, |status| status.bits().into()),
+        local_id_length,
+        remote_id_length,
     };
-    [own.numbers(), details.window.iter().flat_map(|it| window(it).numbers()).collect()].concat()
+    let mut numbers = own.numbers();
+    numbers.extend(ids.iter().flatten().flat_map(|id| id.iter()).map(|byte| i64::from(*byte)));
+    numbers.extend(details.window.map(window).transpose()?.iter().flat_map(Record::numbers));
+    Ok(numbers)
 }
 
-pub(crate) fn window(window: &Window) -> records::Window {
-    records::Window {
+/// Java keeps the window by its handle, to replay its blocks.
+pub(crate) fn window(window: Window) -> Result<records::Window> {
+    Ok(records::Window {
         strategy: window.strategy as i64,
         remote_offset: window.remote_offset as i64,
         span: window.span as i64,
@@ -108,5 +116,6 @@ pub(crate) fn window(window: &Window) -> records::Window {
         wanted_end: window.wanted.end as i64,
         requests: window.requests.into(),
         staged: window.staged.into(),
-    }
+        handle: handles::insert(window)?,
+    })
 }

@@ -8,7 +8,7 @@ import io.ferroverbs.internal.Library;
 public final class Ferroverbs {
   private Ferroverbs() {}
 
-  /** Returns the version, such as {@code 0.1.0}. */
+  /** Returns the version, such as {@code 0.2.0}. */
   public static String getVersion() {
     return Abi.VERSION;
   }

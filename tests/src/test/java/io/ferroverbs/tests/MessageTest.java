@@ -102,6 +102,10 @@ class MessageTest {
       assertEquals(pair.toServer, details.getPeer());
       assertEquals(8, details.getTag());
       assertTrue(details.hasMessage() && details.isOutstanding() && !details.holdsSpace());
+      assertEquals(0b011, details.getMessageBits());
+      assertEquals(SendMode.SYNCHRONOUS, details.getSendMode());
+      assertNull(details.getLocalId());
+      assertNull(details.getWindow());
       assertTrue(details.needsAcknowledgement());
       assertFalse(send.cancel());
       pair.toClient.receive(8);

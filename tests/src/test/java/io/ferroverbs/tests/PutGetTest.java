@@ -139,6 +139,8 @@ class PutGetTest {
               second.getWantedStart(),
               second.getWantedEnd()));
       assertTrue(second.isStaged() && second.getRequestCount() == 1);
+      assertEquals(256, second.getBlocks().size());
+      assertEquals(new Window.Block(16_384 + 64, 8), second.getBlocks().get(1));
       assertMentions("Sieve", plan);
       Predicate<Window> sieved = window -> window.getStrategy() == Strategy.SIEVE;
       assertTrue(request.explainPut(pair.toServer).windows().noneMatch(sieved));
@@ -151,7 +153,13 @@ class PutGetTest {
     try (Workers pair = new Workers(device)) {
       MemoryRegion board = pair.server.allocate(8 << 20);
       Request get = pair.request().setMemory(new byte[8 << 20]).setRemote(RemoteRegion.of(board));
+      get.setLocalId(-2).setRemoteId(pattern(64)).setExclusive(true);
       Details details = get.setGroup(9).setAttachment(board).get(pair.toServer).inspect();
+      assertEquals(-2, ByteBuffer.wrap(details.getLocalId()).getLong());
+      assertArrayEquals(pattern(64), details.getRemoteId());
+      assertTrue(details.isExclusive());
+      assertNull(details.getSendMode());
+      assertSame(board, details.getAttachment());
       assertEquals(Details.State.MOVING, details.getState());
       assertEquals(9, details.getGroup());
       assertEquals(8 << 20, details.getSize());

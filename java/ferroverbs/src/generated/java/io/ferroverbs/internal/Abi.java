@@ -446,14 +446,15 @@ public final class Abi {
   public static final int REMOTE_SIZE = 1;
   public static final int REMOTE_ACCESS = 2;
   public static final int REMOTE_FIELDS = 3;
-  public static final int WINDOW_STRATEGY = 0;
-  public static final int WINDOW_REMOTE_OFFSET = 1;
-  public static final int WINDOW_SPAN = 2;
-  public static final int WINDOW_WANTED_START = 3;
-  public static final int WINDOW_WANTED_END = 4;
-  public static final int WINDOW_REQUESTS = 5;
-  public static final int WINDOW_STAGED = 6;
-  public static final int WINDOW_FIELDS = 7;
+  public static final int WINDOW_HANDLE = 0;
+  public static final int WINDOW_STRATEGY = 1;
+  public static final int WINDOW_REMOTE_OFFSET = 2;
+  public static final int WINDOW_SPAN = 3;
+  public static final int WINDOW_WANTED_START = 4;
+  public static final int WINDOW_WANTED_END = 5;
+  public static final int WINDOW_REQUESTS = 6;
+  public static final int WINDOW_STAGED = 7;
+  public static final int WINDOW_FIELDS = 8;
   public static final int DETAIL_TAG = 0;
   public static final int DETAIL_OPERATION = 1;
   public static final int DETAIL_STATE = 2;
@@ -471,7 +472,9 @@ public final class Abi {
   public static final int DETAIL_STAGING_ADDRESS = 14;
   public static final int DETAIL_SPACE_OFFSET = 15;
   public static final int DETAIL_MESSAGE_BITS = 16;
-  public static final int DETAIL_FIELDS = 17;
+  public static final int DETAIL_LOCAL_ID_LENGTH = 17;
+  public static final int DETAIL_REMOTE_ID_LENGTH = 18;
+  public static final int DETAIL_FIELDS = 19;
   public static final int COUNTER_MESSAGES_SENT = 0;
   public static final int COUNTER_BYTES_SENT = 1;
   public static final int COUNTER_MESSAGES_RECEIVED = 2;
@@ -510,7 +513,7 @@ public final class Abi {
   public static final int ENOTCONN = 107;
   public static final int EOPNOTSUPP = 95;
   public static final int ETIMEDOUT = 110;
-  public static final String VERSION = "0.1.0";
+  public static final String VERSION = "0.2.0";
   public static final String SETTINGS = "device peer.timeout tcp.crc tcp.hold.budget tcp.port.offset";
 
   private Abi() {}

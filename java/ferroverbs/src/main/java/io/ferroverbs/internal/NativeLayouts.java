@@ -28,4 +28,7 @@ public final class NativeLayouts {
 
   /** Returns null after the last. */
   public static native long[] nextWindow(long windows);
+
+  /** Returns the offset and the length of each. */
+  public static native long[] blocks(long window);
 }

@@ -2,6 +2,7 @@ package io.ferroverbs.transfer;
 
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Codes;
+import java.nio.LongBuffer;
 import java.util.Arrays;
 
 /** A request at one moment. A number that does not apply is -1. */
@@ -38,12 +39,36 @@ public final class Details {
 
   private final long id;
   private final Peer peer;
+  private final Object attachment;
   private final long[] numbers;
+  private final byte[] localId;
+  private final byte[] remoteId;
+  private final Window window;
 
-  Details(long id, Peer peer, long[] numbers) {
+  /** After the fields come a number for each byte of the two ids, and then any window's. */
+  Details(long id, Peer peer, Object attachment, long[] numbers) {
     this.id = id;
     this.peer = peer;
+    this.attachment = attachment;
     this.numbers = numbers;
+    LongBuffer rest = LongBuffer.wrap(numbers).position(Abi.DETAIL_FIELDS);
+    localId = takeId(rest, numbers[Abi.DETAIL_LOCAL_ID_LENGTH]);
+    remoteId = takeId(rest, numbers[Abi.DETAIL_REMOTE_ID_LENGTH]);
+    window =
+        rest.hasRemaining()
+            ? new Window(Arrays.copyOfRange(numbers, rest.position(), numbers.length))
+            : null;
+  }
+
+  private static byte[] takeId(LongBuffer numbers, long length) {
+    if (length == Abi.ABSENT) {
+      return null;
+    }
+    byte[] bytes = new byte[(int) length];
+    for (int index = 0; index < length; index++) {
+      bytes[index] = (byte) numbers.get();
+    }
+    return bytes;
   }
 
   /** Returns the operation's name within its worker. */
@@ -73,7 +98,41 @@ public final class Details {
 
   /** Tells whether the device uses its memory in place. */
   public boolean isRegistered() {
-    return (numbers[Abi.DETAIL_FLAGS] & Abi.ASKED_REGISTERED) != 0;
+    return hasFlag(Abi.ASKED_REGISTERED);
+  }
+
+  /** Returns a send's mode, or null if it is no send. */
+  public SendMode getSendMode() {
+    if (getOperation() != Operation.SEND) {
+      return null;
+    } else if (hasFlag(Abi.ASKED_SYNCHRONOUS)) {
+      return SendMode.SYNCHRONOUS;
+    }
+    return hasFlag(Abi.ASKED_BUFFERED) ? SendMode.BUFFERED : SendMode.STANDARD;
+  }
+
+  /** Tells whether it was {@linkplain Request#setExclusive declared exclusive}. */
+  public boolean isExclusive() {
+    return hasFlag(Abi.ASKED_EXCLUSIVE);
+  }
+
+  private boolean hasFlag(int flag) {
+    return (numbers[Abi.DETAIL_FLAGS] & flag) != 0;
+  }
+
+  /** Returns the request's {@linkplain Request#setAttachment attachment}, or null. */
+  public Object getAttachment() {
+    return attachment;
+  }
+
+  /** Returns the id for this side's probe, or null. A {@code long} is 8 bytes, big-endian. */
+  public byte[] getLocalId() {
+    return localId == null ? null : localId.clone();
+  }
+
+  /** Returns the id for the peer's probe, or null. A {@code long} is 8 bytes, big-endian. */
+  public byte[] getRemoteId() {
+    return remoteId == null ? null : remoteId.clone();
   }
 
   /** Tells whether a frame from the peer ends it, and not something on this side. */
@@ -150,6 +209,11 @@ public final class Details {
     return (numbers[Abi.DETAIL_MESSAGE_BITS] & 4) != 0;
   }
 
+  /** Returns {@link #hasMessage}, {@link #isOutstanding} and {@link #holdsSpace} as bits 0 to 2. */
+  public int getMessageBits() {
+    return (int) numbers[Abi.DETAIL_MESSAGE_BITS];
+  }
+
   /** Returns where a buffered message lies in the attached space. */
   public long getSpaceOffset() {
     return numbers[Abi.DETAIL_SPACE_OFFSET];
@@ -157,8 +221,6 @@ public final class Details {
 
   /** Returns its oldest window in flight, or null. */
   public Window getWindow() {
-    return numbers.length == Abi.DETAIL_FIELDS
-        ? null
-        : new Window(Arrays.copyOfRange(numbers, Abi.DETAIL_FIELDS, numbers.length));
+    return window;
   }
 }

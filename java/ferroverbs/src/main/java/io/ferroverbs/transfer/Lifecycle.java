@@ -267,7 +267,9 @@ final class Lifecycle {
     return driver.exchange(
         it -> {
           long[] numbers = NativeRequests.inspect(driver.handle(), own, it.address());
-          return numbers == null ? null : new Details(own, it.peerAt(0, null), numbers);
+          return numbers == null
+              ? null
+              : new Details(own, it.peerAt(0, null), request.getAttachment(), numbers);
         });
   }
 }

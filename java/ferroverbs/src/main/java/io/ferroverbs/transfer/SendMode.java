@@ -4,7 +4,7 @@ import io.ferroverbs.internal.Abi;
 
 /** When a send is done. */
 public enum SendMode {
-  /** Once its memory can be used again. Above 4 KiB, that is once a receive has taken it. */
+  /** Once its memory can be used again. Above 64 KiB, that is once a receive has taken it. */
   STANDARD(Abi.MODE_STANDARD),
   /** Once a receive has matched it. */
   SYNCHRONOUS(Abi.MODE_SYNCHRONOUS),

@@ -1,13 +1,28 @@
 package io.ferroverbs.transfer;
 
 import io.ferroverbs.internal.Abi;
+import io.ferroverbs.internal.Handle;
+import io.ferroverbs.internal.NativeLayouts;
+import java.lang.ref.Reference;
+import java.util.List;
+import java.util.stream.IntStream;
 
 /** A stretch of a transfer that crosses in one way. */
 public final class Window {
+  /**
+   * Adjacent bytes of the remote memory.
+   *
+   * @param offset where they begin, counted from the plan's displacement
+   * @param length how many they are
+   */
+  public record Block(long offset, long length) {}
+
   private final long[] numbers;
+  private final Handle handle;
 
   Window(long[] numbers) {
     this.numbers = numbers;
+    handle = Handle.passive(numbers[Abi.WINDOW_HANDLE]);
   }
 
   /** Returns how it crosses. */
@@ -38,6 +53,15 @@ public final class Window {
   /** Returns its work requests. A sieved put with holes takes as many again, to read first. */
   public int getRequestCount() {
     return (int) numbers[Abi.WINDOW_REQUESTS];
+  }
+
+  /** Returns the remote blocks that it wants, in the order of the transfer. */
+  public List<Block> getBlocks() {
+    long[] pairs = NativeLayouts.blocks(handle.value());
+    Reference.reachabilityFence(handle);
+    return IntStream.range(0, pairs.length / 2)
+        .mapToObj(index -> new Block(pairs[2 * index], pairs[2 * index + 1]))
+        .toList();
   }
 
   /** Tells whether it goes through an intermediate buffer. */
