@@ -29,7 +29,8 @@ pub(super) struct Losses {
 /// Tells of what was lost with a peer's connection, once.
 fn tell_loss(peer: &Identity) -> Option<String> {
     let (loss, cause) = (std::mem::take(&mut *peer.loss.lock()), peer.ended.get()?);
-    let verb = if loss.messages + loss.ids > 0 { "may not have reached" } else { "never left for" };
+    let verb =
+        if loss.messages > 0 || loss.ids > 0 { "may not have reached" } else { "never left for" };
     (!loss.is_empty())
         .then(|| format!("{loss}, reported as sent, {verb} {}: {}", peer.address, cause.detail()))
 }

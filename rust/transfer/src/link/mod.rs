@@ -165,9 +165,9 @@ impl Connection {
             }
             Purpose::Packet => endpoint.retire_packets(),
             Purpose::Window => self.one_sided.land(completion.id, endpoint, protocol, resources)?,
-            // A receive has finished meanwhile, and its sender must learn of that.
+            // A receive has finished or a send was revoked meanwhile, and the peer must learn of that.
             Purpose::Farewell
-                if protocol.sessions.get(self.peer.key).is_some_and(|it| it.owes_done()) =>
+                if protocol.sessions.get(self.peer.key).is_some_and(|it| it.owes_outcome()) =>
             {
                 self.phase = Phase::Closing
             }
@@ -273,7 +273,7 @@ impl Connection {
             return Ok(());
         }
         let parts = may_part
-            && !session.owes_done()
+            && !session.owes_outcome()
             && !self.one_sided.awaits_buffer(session.first(Queue::Job));
         // With every slot returned, the peer knows just which of its packets were read. On an adapter it
         // has nothing else to go by.

@@ -48,6 +48,10 @@ impl Followers {
         }
     }
 
+    pub(super) fn is_followed(&self, cookie: u64) -> bool {
+        self.by_cookie.get(&cookie).is_some_and(|position| self.counts[position] > 0)
+    }
+
     /// How many messages follow an open offer.
     pub(super) fn total(&self) -> u64 {
         self.counts.values().copied().map(u64::from).sum()

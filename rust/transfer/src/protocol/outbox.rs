@@ -291,9 +291,11 @@ impl Session {
         requests: &mut Requests,
     ) -> Result<(), Garbled> {
         if let Some(request) = self.named(cookie, requests)? {
-            self.followers.close_offer(cookie, false);
             self.place(request, None, requests);
             let entry = &mut requests.table[request];
+            // A standard send is also done once the peer's worker has read it, and it may still wait there.
+            let may_wait = report == PeerReport::Received && !entry.is_synchronous();
+            self.followers.close_offer(cookie, may_wait);
             entry.report = Some(report);
             if report == PeerReport::Received {
                 entry.remaining = 0;

@@ -126,9 +126,13 @@ impl Session {
         }
     }
 
-    /// Whether a send of the peer's has yet to be told that it is done.
-    pub(crate) fn owes_done(&self) -> bool {
-        self.control.iter().any(|frame| matches!(frame, Frame::Done { .. }))
+    /// Whether a goodbye must wait: a send of the peer's has yet to be told that it is done, or the peer
+    /// would take a revoked message for lost, and drop those that followed it.
+    pub(crate) fn owes_outcome(&self) -> bool {
+        self.control.iter().any(|frame| match frame {
+            Frame::Revoke { cookie } => self.followers.is_followed(*cookie),
+            frame => matches!(frame, Frame::Done { .. }),
+        })
     }
 
     /// Adds that frame once, and returns false if no packet can take it yet.
@@ -253,7 +257,7 @@ impl Session {
     /// The most that is lost of what was reported as sent, if the connection ends now and the last `doubtful`
     /// complete packets have not arrived.
     pub(super) fn tally_of_loss(&self, doubtful: usize) -> Tally {
-        let last = self.unread.iter().rev().take(doubtful);
+        let last = self.unread.iter().rev().take(doubtful.max(self.unposted));
         let dependants = last.clone().map(|(_, dependants)| *dependants).chain([self.dependants]);
         let dropped = self.followers.total() + dependants.map(u64::from).sum::<u64>();
         let mut lost = last.skip(self.unposted).fold(Tally::default(), |sum, it| sum + it.0);

@@ -78,8 +78,14 @@ impl Side {
     }
 
     fn send(&mut self, dice: &mut Rng) {
-        let (number, tag, len) = (self.sent.len() as u64, dice.u64(..3), LENGTHS[dice.usize(..8)]);
-        let (bytes, is_synchronous) = (content(number, len), dice.u8(..6) == 0);
+        let (tag, len, is_synchronous) =
+            (dice.u64(..3), LENGTHS[dice.usize(..8)], dice.u8(..6) == 0);
+        self.send_as(tag, len, is_synchronous, len == LONGEST && dice.bool());
+    }
+
+    fn send_as(&mut self, tag: u64, len: usize, is_synchronous: bool, is_in_place: bool) {
+        let number = self.sent.len() as u64;
+        let bytes = content(number, len);
         let copy = |room: &mut [u8]| {
             room.copy_from_slice(&bytes);
             Ok(())
@@ -93,7 +99,7 @@ impl Side {
         }
         let mut entry = Entry::new(Kind::Send, Some(&self.peer), tag, bytes.into());
         entry.flags.set(RequestFlags::SYNCHRONOUS, is_synchronous);
-        if len == LONGEST && dice.bool() {
+        if is_in_place {
             entry.extra().remote = Some(RemoteAddress { address: number, key: 0 });
         }
         let request = self.protocol.requests.table.insert(entry);
@@ -324,4 +330,53 @@ fn every_message_is_received_once_or_its_sender_is_told() {
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
     }
     assert!(totals.iter().all(|total| *total > 0), "{totals:?}");
+}
+
+/// Two sides, of which the first has offered a long message with the tag 1.
+fn with_an_offer() -> (Side, Side) {
+    let [mut a, b] = [0; 2].map(|_| Side::new(256 << 10, 256 << 10));
+    a.send_as(1, LONGEST, false, false);
+    a.flush();
+    (a, b)
+}
+
+/// How many messages a side tells of if its connection ends now, and all that it has posted has arrived.
+fn told_at_a_cut(side: &mut Side) -> u32 {
+    side.protocol.part(&side.peer, &Error::new(ErrorKind::Connection, "test", "cut"), 0).messages
+}
+
+#[test]
+fn a_follower_that_was_read_in_place_is_told_of() {
+    let (mut a, mut b) = with_an_offer();
+    a.send_as(1, LONGEST, false, true);
+    a.flush();
+    while b.hear(&mut a) {}
+    b.receive(OnMatch::Claim, false, 1);
+    b.receive(OnMatch::Whole, true, 1);
+    b.protocol.cancel(b.receives[1].0);
+    assert!(b.read(&a));
+    b.flush();
+    while a.hear(&mut b) {}
+    a.reap();
+    assert_eq!([a.sent[0].outcome, a.sent[1].outcome], [None, Some(Ok(()))]);
+    assert_eq!(told_at_a_cut(&mut a), 1);
+}
+
+#[test]
+fn the_followers_of_a_message_whose_end_was_never_posted_are_told_of() {
+    let (mut a, mut b) = with_an_offer();
+    a.send_as(1, 8, false, false);
+    b.receive(OnMatch::Fill, false, 1);
+    let is_packed = (0..10).any(|_| {
+        a.protocol.note_posted(a.peer.key);
+        while b.hear(&mut a) {}
+        b.flush();
+        while a.hear(&mut b) {}
+        a.protocol.pack(a.peer.key, &mut a.wire);
+        let session = a.protocol.sessions.get(a.peer.key).unwrap();
+        session.close_packets(&mut a.wire);
+        session.is_drained() && session.unposted() > 0
+    });
+    assert!(is_packed);
+    assert_eq!(told_at_a_cut(&mut a), 1);
 }

@@ -100,3 +100,26 @@ fn a_message_that_was_taken_back_takes_no_other_along() {
         assert_eq!(b.receive(1, PATIENCE).unwrap().bytes, b"after");
     });
 }
+
+#[test]
+fn a_close_waits_for_room_to_say_that_a_message_with_followers_was_taken_back() {
+    on_every_device(|device| {
+        let idle = worker(device, |it| it.progress_thread = false);
+        let (a, b) = join(device, &worker(device, |_| {}), &idle);
+        let [.., never_in_place] = KINDS;
+        let long = a.start_send(1, never_in_place(&a, &[0; LONG]), SendMode::Standard);
+        let fills = || {
+            let send = a.start_send(1, vec![7], SendMode::Standard);
+            send.wait(Some(MOMENT)).is_ok() || !send.cancel()
+        };
+        let sent = (0..).take_while(|_| fills()).count();
+        assert!(long.cancel());
+        std::thread::scope(|scope| {
+            let close = scope.spawn(|| a.close());
+            std::thread::sleep(MOMENT);
+            drive([&b, &b], || b.failure().is_some());
+            close.join().unwrap().unwrap();
+        });
+        assert_eq!(std::iter::from_fn(|| b.receive(1, NOW).ok()).count(), sent);
+    });
+}
