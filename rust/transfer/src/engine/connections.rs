@@ -223,7 +223,7 @@ impl Engine {
         }
         let detail = format!("{} did not answer within the timeout", peer.address);
         let error = Error::new(ErrorKind::TimedOut, verb, detail).with_remedy(
-            "A worker answers only while it waits, tests or probes, or has a progress thread",
+            "A worker answers only while its program waits or calls progress, or with a progress thread",
         );
         match self.peers[index] {
             PeerState::Linked(_) => self.fail_link(index, error),

@@ -123,8 +123,9 @@ impl TransferOptions {
         } else if their_end > region.size() {
             format!("it reaches to byte {their_end} of a remote region of {}", region.size())
         } else if !region.access().contains(right) {
+            let verb = if direction == Direction::Put { "write" } else { "read" };
             format!(
-                "the remote region lacks the right {right:?}, which its owner must give when it shares it"
+                "the remote region lacks the right to {verb}, which its owner must give when it shares it"
             )
         } else if direction == Direction::Put && !remote.ascends() {
             "the remote layout must ascend without overlap".to_owned()

@@ -74,8 +74,8 @@ impl Handshake for Tcp {
     fn bind(&self, address: SocketAddr) -> Result<(Socket, SocketAddr)> {
         self.open_bound(address).during("bind").map_err(|error| match error.errno() {
             libc::EADDRINUSE => error.with_remedy(
-                "tcp0 shares TCP's ports. If the program has a socket of its own on that one, \
-                 set tcp.port.offset (FERROVERBS_TCP_PORT_OFFSET) at both ends",
+                "Choose another port. tcp0 shares TCP's, so if the program has a socket of its own on \
+                 that one, set tcp.port.offset (FERROVERBS_TCP_PORT_OFFSET) at both ends",
             ),
             _ => error,
         })

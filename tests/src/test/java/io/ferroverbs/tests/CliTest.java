@@ -58,6 +58,9 @@ class CliTest {
           perf -c localhost -P 4              | start several pairs
           perf localhost -n 1000              | Type -t 10s
           perf localhost -R                   | type -o read
+          ping localhost -c3                  | For a count, type -C 3
+          perf localhost -a                   | For several sizes
+          perf localhost -m 4096              | its MTU
           selftest -p 1                       | either -s
           ping -c -a ::1 -P                   | -P is for a server
           ping -c -a ~                        | is not an address
@@ -72,7 +75,7 @@ class CliTest {
           ping -c -a ::1 -S 64k               | the size 65536 is outside
           ping -c -a ::1 -S 4x                | is not a size
           perf -c -a ::1 -S 0.3k              | is not a size
-          perf -c -a ::1 -S 2g                | is not a size below 2 GiB
+          perf -c -a ::1 -S 2g                | is not a size up to 1 GiB
           perf -c -a ::1 -S 8,0               | the size 0
           perf -c -a ::1 -o ,                 | is empty
           perf -c -a ::1 -o atomic            | 'atomic'

@@ -67,6 +67,7 @@ class MessageTest {
             List.of(
                 pair.request().setMemory(bytes, 1, length),
                 pair.request().setMemory(ByteBuffer.wrap(bytes).slice(1, length)),
+                pair.request().setMemory(ByteBuffer.wrap(bytes, 1, length).asReadOnlyBuffer()),
                 pair.request().setMemory(direct.asReadOnlyBuffer().position(1).limit(length + 1)),
                 pair.request().setMemory(filled(pair.client, bytes), 1, length))) {
           byte[] array = new byte[length + 2];

@@ -222,6 +222,25 @@ class ServingTest {
   }
 
   @OnEveryDevice
+  void aReadOnlyHeapBufferIsReadAtEachStartAndNeverWritten(Device device) throws Exception {
+    try (Workers pair = new Workers(device);
+        MemoryRegion board = pair.server.allocate(1)) {
+      byte[] bytes = {1, 2, 3};
+      Request put =
+          pair.request()
+              .setMemory(ByteBuffer.wrap(bytes, 1, 1).asReadOnlyBuffer())
+              .setRemote(RemoteRegion.of(board));
+      for (byte value = 7; value < 9; value++) {
+        bytes[1] = value;
+        put.setRemoteId(value).put(pair.toServer).await();
+        assertEquals(pair.toClient + ": REMOTE_PUT " + value, pair.server.probe().toString());
+        assertEquals(value, board.getBuffer().get(0));
+      }
+      assertInvalid("read-only", () -> put.get(pair.toServer));
+    }
+  }
+
+  @OnEveryDevice
   void aSendGathersAndAReceiveScatters(Device device) throws Exception {
     try (Workers pair = new Workers(device)) {
       for (int length : new int[] {20, LONG}) {

@@ -17,8 +17,15 @@ final class Habits {
   private static final String BY_ADDRESS =
       "the address chooses the port and the GID. Give one that `devices` lists for the server";
   private static final String BY_TIME = "perf measures for a time. Type -t 10s";
+  private static final String BY_LIST = "list them, as in -S 8,4k,64k,1m";
 
-  /** By the command and the flag. With a number behind it, a flag of rping's meant another's. */
+  /** A flag and its amount in one word, as in {@code -c3}. */
+  private static final Pattern JOINED = Pattern.compile("(?<=^-[a-zA-Z])(?=\\d)");
+
+  /**
+   * By the command and the flag. With a number behind it (N), or no value (END), a flag of rping's
+   * meant another's.
+   */
   private static final Map<String, String> ADVICE =
       Map.ofEntries(
           entry("ping -c N", "-c means client, as in rping. For a count, type -C %s"),
@@ -34,17 +41,22 @@ final class Habits {
           entry("perf -R", "perf always uses rdma_cm. For data towards the client, type -o read"),
           entry("perf -b", "perf measures one direction at full speed. For both, run two pairs"),
           entry("perf -u", "perf measures reliable connections only. Leave -u out"),
-          entry("perf --all", "list the sizes, as in -S 8,4k,64k,1m"));
+          entry("perf -m N", "-m chooses the metrics, and the path its MTU. Leave -m out"),
+          entry("perf -a END", "-a takes an address, as in rping. For several sizes, " + BY_LIST),
+          entry("perf --all", "for several sizes, " + BY_LIST));
 
   private Habits() {}
 
   /** Returns the advice for the first of the arguments that has any. */
-  static Optional<String> advise(String command, List<String> arguments) {
+  static Optional<String> advise(String command, List<String> typed) {
+    List<String> arguments = typed.stream().flatMap(JOINED::splitAsStream).toList();
     for (int index = 0; index < arguments.size(); index++) {
       String flag = command + " " + arguments.get(index);
       String next = index + 1 < arguments.size() ? arguments.get(index + 1).strip() : "";
-      String advice = ADVICE.get(AMOUNT.matcher(next).matches() ? flag + " N" : flag);
-      advice = advice == null ? ADVICE.get(flag) : advice;
+      String value = next.isEmpty() || next.startsWith("-") ? " END" : "";
+      String advice =
+          ADVICE.getOrDefault(
+              flag + (AMOUNT.matcher(next).matches() ? " N" : value), ADVICE.get(flag));
       if (advice != null) {
         return Optional.of(advice.formatted(next));
       }

@@ -1,6 +1,7 @@
 package io.ferroverbs.cli;
 
 import com.ibm.net.rdma.jverbs.endpoints.RdmaServerEndpoint;
+import java.io.EOFException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
@@ -138,6 +139,9 @@ final class Ping extends TwoEnded {
       try (Interruption interruption = new Interruption(() -> summarise(peer, device))) {
         playRounds(connection, interruption);
         connection.disconnect();
+      } catch (EOFException ended) {
+        String advice = times.getCount() == 0 ? ". Is it `ping -s` or `rping -s`?" : "";
+        throw new IOException(ended.getMessage() + advice, ended);
       }
     }
   }

@@ -24,7 +24,7 @@ final class Quantities {
     @Override
     public Integer convert(String text) {
       String plain = text.strip().replaceFirst("(?i)(?<=[kmg])ib?$|b$", "");
-      return scale(text, plain, BYTES, "a size below 2 GiB, such as 100, 4k or 1MiB");
+      return scale(text, plain, BYTES, "a size up to 1 GiB, such as 100, 4k or 1MiB");
     }
   }
 
@@ -32,7 +32,7 @@ final class Quantities {
   static final class Count implements ITypeConverter<Integer> {
     @Override
     public Integer convert(String text) {
-      return scale(text, text, Map.of("", 1), "a whole number from 0 to " + Integer.MAX_VALUE);
+      return scale(text, text, Map.of("", 1), "a whole number such as 10, below 2 billion");
     }
   }
 

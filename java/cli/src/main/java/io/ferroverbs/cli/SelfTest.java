@@ -116,7 +116,8 @@ final class SelfTest extends TwoEnded {
     requireUsage(source == null, "selftest has no -I. Choose the adapter with --device");
     describeHost();
     try (Worker client = openWorker(namedDevice())) {
-      check("connection", () -> checkAgainst(client, server));
+      String remedy = "Run `selftest -s` at that address, and `doctor` at both ends";
+      check("connection", remedy, () -> checkAgainst(client, server));
       print(Device.describe(client.getProtectionDomain().getContext()));
     }
     conclude();
@@ -176,12 +177,16 @@ final class SelfTest extends TwoEnded {
   }
 
   private void check(String name, Check check) throws InterruptedException {
+    check(name, "If `doctor` finds no cause, the fault may be ours", check);
+  }
+
+  private void check(String name, String remedy, Check check) throws InterruptedException {
     checks++;
     try {
       print(Finding.ok(name, check.run()));
     } catch (IOException failure) {
       failures++;
-      print(Finding.problem(name, failure, "If `doctor` finds no cause, the fault may be ours"));
+      print(Finding.problem(name, failure, remedy));
     }
   }
 

@@ -4,6 +4,7 @@ import com.ibm.net.rdma.jverbs.verbs.VerbsException;
 import io.ferroverbs.internal.Abi;
 import io.ferroverbs.internal.Block;
 import io.ferroverbs.internal.Codes;
+import java.util.HexFormat;
 
 /** A local or remote id that has arrived. */
 public final class Notice {
@@ -73,5 +74,12 @@ public final class Notice {
   /** Returns why the request of a local id has failed, or null. */
   public VerbsException getFailure() {
     return failure;
+  }
+
+  @Override
+  public String toString() {
+    String shown =
+        getIdLength() == Long.BYTES ? "" + getId() : "0x" + HexFormat.of().formatHex(getIdBytes());
+    return peer + ": " + kind + " " + shown + (failure == null ? "" : ", " + failure.getMessage());
   }
 }

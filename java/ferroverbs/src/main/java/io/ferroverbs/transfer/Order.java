@@ -69,14 +69,6 @@ final class Order {
     }
   }
 
-  static ByteBuffer usable(ByteBuffer buffer) {
-    if (!buffer.hasArray() && !buffer.isDirect()) {
-      throw new IllegalArgumentException(
-          "the buffer is read-only and on the heap, so it hides its bytes. Give its array");
-    }
-    return buffer;
-  }
-
   private static void checkWritable(boolean isReadOnly, int job) {
     if (isReadOnly
         && (job == Abi.JOB_GET || job == Abi.JOB_RECEIVE || job == Abi.JOB_RECEIVE_CLAIMED)) {
@@ -133,6 +125,7 @@ final class Order {
       mapsFile = Buffers.mapsFile(buffer);
     } else if (own instanceof Parts parts) {
       checkWritable(parts.isReadOnly, job);
+      parts.copyHidden();
       bytes = parts.length;
     }
     block.putLong(Abi.ORDER_MAPS_FILE, mapsFile ? 1 : 0);

@@ -67,9 +67,12 @@ public final class Request {
    * confined to another thread.
    */
   public Request setMemory(ByteBuffer buffer) {
-    if (Order.usable(Checks.given("the buffer", buffer)).hasArray()) {
+    if (Checks.given("the buffer", buffer).hasArray()) {
       return setMemory(
           buffer.array(), buffer.arrayOffset() + buffer.position(), buffer.remaining());
+    }
+    if (!buffer.isDirect()) {
+      return setMemory(new ByteBuffer[] {buffer});
     }
     order.setMemory(buffer, buffer.position(), buffer.remaining());
     return this;
