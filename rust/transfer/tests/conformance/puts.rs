@@ -140,7 +140,7 @@ fn bad_arguments_fail_only_their_own_request_and_return_its_buffer() {
                 "without overlap",
             ),
             (region, holes.strategy(Strategy::Sieve), "exclusive use"),
-            ((&sealed).into(), plain.clone(), "REMOTE_WRITE"),
+            ((&sealed).into(), plain.clone(), "lacks the right to write"),
         ] {
             let put = a.put(vec![5; 8], &to, &transfer.local_id(1).remote_id(2));
             assert_eq!(failure(put, ErrorKind::InvalidArgument, words).buffer.into_vec(), [5; 8]);
